@@ -11,9 +11,9 @@ from autoscaler.controller.feed import Feed
 from autoscaler.controller.pod_record import PodRecord, record_of
 from autoscaler.controller.pod_set import PodSet
 from autoscaler.controller.runtime import Runtime
-from autoscaler.controller.selector_index import SelectorIndex
 from autoscaler.controller.workloads import Workload
 from autoscaler.policy import Selector
+from autoscaler.policy.selector_index import SelectorIndex
 
 
 class Pods(Enum):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from autoscaler.controller.claims import Kind, kind_of
+from autoscaler.controller.claims import kind_of
 from autoscaler.controller.feed import Feed
 from autoscaler.controller.neighbours import CronJobs, Hpas
 from autoscaler.controller.pod_feed import PodFeed, Pods
@@ -11,6 +11,7 @@ from autoscaler.controller.runner import Runner
 from autoscaler.controller.runtime import Runtime
 from autoscaler.controller.workloads import Jobs, Scalables, Workload, WorkloadListener, Workloads
 from autoscaler.kube import CRON_JOBS, JOBS, Resource
+from autoscaler.policy.ownership import Kind
 
 # The Job controller counts a change to a pod about a second after it sees it.
 _COUNTED_WITHIN = 2.0

@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Mapping
 from typing import Generic, TypeVar
 
-from autoscaler.policy import Selector
+from autoscaler.policy.selector import Selector
 
 T = TypeVar("T")
 
 
 class SelectorIndex(Generic[T]):
+    """Items, each with a label selector, found by the labels that they match."""
+
     def __init__(self) -> None:
         # Each selector is filed under one label that it requires, or under None.
         self._filed: dict[tuple[str, str] | None, dict[T, Selector]] = {}
