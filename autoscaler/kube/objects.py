@@ -75,6 +75,21 @@ class LabelSelector(Narrow, frozen=True):
     match_expressions: tuple[Requirement, ...] = ()
 
 
+class SchedulingGate(Narrow, frozen=True):
+    """A hold on a pod: it is not scheduled while it has one."""
+
+    name: str = ""
+
+
+class PodSpec(Narrow, frozen=True):
+    node_name: str = ""
+    scheduling_gates: tuple[SchedulingGate, ...] = ()
+
+
+class PodTemplate(Narrow, frozen=True):
+    spec: PodSpec = PodSpec()
+
+
 class JobSpec(Narrow, frozen=True):
     parallelism: int = 1
     completions: int | None = None
@@ -86,6 +101,7 @@ class JobSpec(Narrow, frozen=True):
     active_deadline_seconds: int | None = None
     backoff_limit_per_index: int | None = None
     pod_replacement_policy: str | None = None
+    template: PodTemplate = PodTemplate()
 
 
 class UncountedPods(Narrow, frozen=True):
@@ -130,10 +146,6 @@ class ContainerState(Narrow, frozen=True):
 class ContainerStatus(Narrow, frozen=True):
     restart_count: int = 0
     state: ContainerState = ContainerState()
-
-
-class PodSpec(Narrow, frozen=True):
-    node_name: str = ""
 
 
 class PodStatus(HasConditions, frozen=True):

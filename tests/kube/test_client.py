@@ -176,3 +176,12 @@ async def test_the_guard_is_asked_after_connecting(proxied, api_proxy, api, name
         await proxied.patch(CONFIG_MAPS, ConfigMap, namespace, "x", CHANGE, guard=lambda: next(answers))
     assert (await proxied.get(CONFIG_MAPS, ConfigMap, namespace, "x")).data == {}
     assert [request.method for request in api_proxy.requests] == ["GET"]
+
+
+async def test_scheduling_gates_are_read_from_a_job_and_its_pod(client, api, namespace):
+    api.create(job("gated", pod_spec={"schedulingGates": [{"name": "example.com/wait"}]}))
+    [pod] = await eventually(lambda: client.list_all(kube.PODS, kube.Pod, namespace))
+    template = (await client.get(kube.JOBS, kube.Job, namespace, "gated")).spec.template
+    for spec in (pod.spec, template.spec):
+        assert [gate.name for gate in spec.scheduling_gates] == ["example.com/wait"]
+    assert pod.status.condition("PodScheduled").reason == "SchedulingGated"
