@@ -9,12 +9,11 @@ import typer
 
 from autoscaler.cli import options
 from autoscaler.cli.errors import CommandError
+from autoscaler.limits import MAX_SIZE
 
 if TYPE_CHECKING:
     from autoscaler.controller.manual import ManualScaler, Order
     from autoscaler.kube import ObjectRef
-
-_MAX_SIZE = 2**31 - 1
 
 
 def _duration(value: object) -> float:
@@ -29,7 +28,7 @@ def _duration(value: object) -> float:
 def command(
     target: options.Target,
     replicas: Annotated[
-        int, typer.Option(min=0, max=_MAX_SIZE, metavar="N", help="The new size: a Job's parallelism.")
+        int, typer.Option(min=0, max=MAX_SIZE, metavar="N", help="The new size: a Job's parallelism.")
     ],
     current_replicas: Annotated[
         int | None, typer.Option(min=0, metavar="N", help="Only if the size is this now.")

@@ -4,10 +4,10 @@ from autoscaler.core.decision import Bounds, Stage, Step
 from autoscaler.core.observation import Target
 from autoscaler.core.reasons import Reason
 from autoscaler.core.schedule import open_window
+from autoscaler.limits import MAX_SIZE
 from autoscaler.policy import PINNED_ANNOTATION, Policy
 
 MAX_INDEXED_PARALLELISM = 100_000
-MAX_SIZE = 2**31 - 1
 
 
 def bounds_of(policy: Policy, target: Target, now: float) -> Bounds:

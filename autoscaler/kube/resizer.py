@@ -11,9 +11,9 @@ from autoscaler.kube.replies import Guard
 from autoscaler.kube.resources import JOBS, PODS, ObjectRef
 from autoscaler.kube.scale import ScaleClient
 from autoscaler.kube.scale_versions import Scale
+from autoscaler.limits import MAX_SIZE
 
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
-MAX_SIZE = 2**31 - 1
 
 
 @dataclass(frozen=True, slots=True)

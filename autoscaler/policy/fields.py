@@ -17,6 +17,7 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
+from autoscaler.limits import MAX_SIZE
 from autoscaler.policy import values
 from autoscaler.policy.problems import FieldError, quote
 from autoscaler.policy.queries import check_well_formed
@@ -58,8 +59,8 @@ def at_least(bound: float, unit: str = "") -> AfterValidator:
 def _above_zero(number: float) -> float:
     if number <= 0:
         raise FieldError("must be above 0")
-    if not 1e-6 <= number <= values.MAX_COUNT:
-        raise FieldError(f"{number:g} is out of range", f"use 0.000001 to {values.MAX_COUNT}")
+    if not 1e-6 <= number <= MAX_SIZE:
+        raise FieldError(f"{number:g} is out of range", f"use 0.000001 to {MAX_SIZE}")
     return number
 
 

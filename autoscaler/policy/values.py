@@ -11,9 +11,9 @@ from typing import TypeVar
 
 from cronsim import CronSim, CronSimError
 
+from autoscaler.limits import MAX_SIZE
 from autoscaler.policy.problems import FieldError, did_you_mean, quote
 
-MAX_COUNT = 2**31 - 1  # Kubernetes keeps replica counts in an int32.
 MAX_DURATION = 366 * 86400.0
 
 _NUMBER = re.compile(r"[-+]?(?:[0-9]++(?:_[0-9]++)*+\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?")
@@ -76,8 +76,8 @@ def read_integer(value: object) -> int:
         raise FieldError(f"expected a whole number, not {quote(value)}")
     if isinstance(value, str) and re.fullmatch(r"[1-9][0-9]{0,2}\.000", value.strip()):
         raise FieldError(f"{quote(value)} is ambiguous", f"write {number:.0f} or {number * 1000:.0f}")
-    if abs(number) > MAX_COUNT:
-        raise FieldError(f"{quote(value)} is too large", f"the limit is {MAX_COUNT}")
+    if abs(number) > MAX_SIZE:
+        raise FieldError(f"{quote(value)} is too large", f"the limit is {MAX_SIZE}")
     return int(number)
 
 
@@ -144,7 +144,7 @@ def read_rate(value: object) -> Rate:
     if isinstance(value, Rate):
         return value
     amount, percent = _split_percent(value)
-    if amount <= 0 or not (percent or amount.is_integer()) or amount > MAX_COUNT:
+    if amount <= 0 or not (percent or amount.is_integer()) or amount > MAX_SIZE:
         raise FieldError(f"{quote(value)} is not a rate", "write a count above 0, such as 10, or 50%")
     return Rate(amount if percent else int(amount), percent)
 
