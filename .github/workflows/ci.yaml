@@ -25,7 +25,7 @@ jobs:
       - uses: actions/cache@v4
         with:
           path: ~/.cache/batch-autoscaler/programs
-          key: programs-${{ hashFiles('autoscaler/sandbox/programs.py', 'deploy/generate.py') }}
+          key: programs-${{ hashFiles('autoscaler/sandbox/servers/programs.py', 'deploy/generate.py') }}
       - run: .ci/run
 
   image:

@@ -1,14 +1,16 @@
 """A real local control plane and Prometheus, with a stand-in node and queue."""
 
 from autoscaler.sandbox.errors import SandboxError
-from autoscaler.sandbox.kubernetes import DEFAULT_CONTROLLERS
-from autoscaler.sandbox.ledger import Ledger
-from autoscaler.sandbox.manual_node import ManualNode
-from autoscaler.sandbox.node import Node
-from autoscaler.sandbox.programs import install
-from autoscaler.sandbox.proxy import Proxy
-from autoscaler.sandbox.queue import Queue
+from autoscaler.sandbox.network import faults
+from autoscaler.sandbox.network.proxy import Proxy
 from autoscaler.sandbox.sandbox import Sandbox
+from autoscaler.sandbox.servers import programs
+from autoscaler.sandbox.servers.kubernetes import DEFAULT_CONTROLLERS
+from autoscaler.sandbox.servers.programs import install
+from autoscaler.sandbox.standin.manual_node import ManualNode
+from autoscaler.sandbox.standin.node import Node
+from autoscaler.sandbox.work.ledger import Ledger
+from autoscaler.sandbox.work.queue import Queue
 
 __all__ = [
     "DEFAULT_CONTROLLERS",
@@ -19,5 +21,7 @@ __all__ = [
     "Queue",
     "Sandbox",
     "SandboxError",
+    "faults",
     "install",
+    "programs",
 ]

@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 class Background(ABC):
-    """Runs for a `with` or `async with` block, and goes on while the caller blocks or is busy."""
+    """A service in its own thread, for a `with` or `async with` block. It goes on while the caller blocks."""
 
     _loop: asyncio.AbstractEventLoop
 

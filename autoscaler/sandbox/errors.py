@@ -2,4 +2,4 @@
 
 
 class SandboxError(Exception):
-    """The sandbox cannot do what was asked. The message is fit to show to a user."""
+    """A failure of the sandbox, with a message that is fit to show to a user."""

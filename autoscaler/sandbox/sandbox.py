@@ -5,11 +5,11 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Self
 
-from autoscaler.sandbox import kubernetes
-from autoscaler.sandbox.exporter import Exporter
-from autoscaler.sandbox.kubernetes import DEFAULT_CONTROLLERS, ControlPlane
-from autoscaler.sandbox.processes import Processes
-from autoscaler.sandbox.programs import (
+from autoscaler.sandbox.servers import kubernetes
+from autoscaler.sandbox.servers.exporter import Exporter
+from autoscaler.sandbox.servers.kubernetes import DEFAULT_CONTROLLERS, ControlPlane
+from autoscaler.sandbox.servers.processes import Processes
+from autoscaler.sandbox.servers.programs import (
     ETCD,
     KUBERNETES_VERSION,
     LEGACY_KUBERNETES_VERSION,
@@ -17,7 +17,7 @@ from autoscaler.sandbox.programs import (
     Progress,
     install,
 )
-from autoscaler.sandbox.prometheus import Prometheus
+from autoscaler.sandbox.servers.prometheus import Prometheus
 
 
 class Sandbox:

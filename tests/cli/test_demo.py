@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 from rich.console import Console
 
-from autoscaler.cli.demo_screen import Frame, Screen
+from autoscaler.cli.demo.cluster import DemoCluster, JobState
+from autoscaler.cli.demo.scenario import Act, Moment, Scenario
+from autoscaler.cli.demo.screen import Frame, Screen
 from autoscaler.sandbox import SandboxError
-from autoscaler.sandbox.scenario import Act, Moment, Scenario
-from autoscaler.sandbox.scenario_cluster import Cluster, JobState
 from tests.support import eventually_sync
 from tests.support.command_line import invoke
 
@@ -122,7 +122,7 @@ def test_a_signal_while_booting_leaves_nothing(tmp_path, number):
     ],
 )
 def test_where_it_cannot_run_it_says_why(tmp_path, setup, said):
-    script = f"import sys, autoscaler.cli.demo_run; {setup}; autoscaler.cli.main()"
+    script = f"import sys, autoscaler.cli.demo.run; {setup}; autoscaler.cli.main()"
     environment = {**os.environ, "BATCH_AUTOSCALER_CACHE_DIR": str(tmp_path)}
     done = subprocess.run(
         [sys.executable, "-c", script, "demo"], env=environment, capture_output=True, text=True
@@ -133,7 +133,7 @@ def test_where_it_cannot_run_it_says_why(tmp_path, setup, said):
 
 
 async def test_a_job_that_nothing_scales_ends_the_story_with_a_reason(sandbox, namespace, node):
-    async with aclosing(Cluster(sandbox, namespace)) as cluster:
+    async with aclosing(DemoCluster(sandbox, namespace)) as cluster:
         scenario = Scenario(cluster, node, patience=0.5)
         await scenario.prepare()
         with pytest.raises(SandboxError, match=r"did not complete.* 0 of 72 .*parallelism 0"):

@@ -9,8 +9,8 @@ from pathlib import Path
 import httpx
 import yaml
 
-from autoscaler.sandbox.processes import Processes
-from autoscaler.sandbox.programs import PROMETHEUS, install
+from autoscaler.sandbox.servers.processes import Processes
+from autoscaler.sandbox.servers.programs import PROMETHEUS, install
 
 RULE_FILE = Path(__file__).parents[2] / "deploy" / "alerts.yaml"
 RULES = {

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from autoscaler.sandbox import install
-from autoscaler.sandbox.programs import KUBERNETES_VERSION
+from autoscaler.sandbox.servers.programs import KUBERNETES_VERSION
 from deploy.generate import CHART, HELM, ROOT
 from tests.support import Api
 from tests.support.chart import helm

@@ -54,7 +54,7 @@ with Sandbox():
         [sys.executable, "-c", script], env=environment, stderr=subprocess.DEVNULL
     ) as owner:
         try:
-            # The warden, Prometheus, etcd and the API server.
+            # The reaper, Prometheus, etcd and the API server.
             pids = eventually_sync(lambda: len(found := children(owner.pid)) >= 4 and found, timeout=120)
             assert all(map(running, pids))
             owner.send_signal(ending)

@@ -3,7 +3,7 @@
 import asyncio
 import re
 
-from autoscaler.sandbox.exporter import Sample
+from autoscaler.sandbox.servers.exporter import ExportedSample
 
 
 class Gauges:
@@ -27,7 +27,7 @@ class Gauges:
         for word in (name, *labels):  # One bad name would fail the whole scrape.
             if not re.fullmatch(r"[a-zA-Z_][a-zA-Z0-9_:]*", word):
                 raise ValueError(f"{word!r} is not a valid metric or label name")
-        sample = Sample(name, {key: str(text) for key, text in labels.items()}, value)
+        sample = ExportedSample(name, {key: str(text) for key, text in labels.items()}, value)
         self._samples[sample.series] = sample
 
     def remove(self, name, /, **labels):

@@ -10,7 +10,7 @@ from functools import cached_property
 import aiohttp
 import msgspec
 
-from autoscaler.sandbox.exporter import Sample
+from autoscaler.sandbox.servers.exporter import ExportedSample
 
 DEPTH = "bench_queue_depth"
 _EDITION = "bench_edition"
@@ -104,8 +104,8 @@ class Servers:
         return counts
 
 
-class _Depth(Sample):
-    series = cached_property(Sample.series.fget)
+class _Depth(ExportedSample):
+    series = cached_property(ExportedSample.series.fget)
 
 
 class Depths:
@@ -123,7 +123,7 @@ class Depths:
         samples = {name: _Depth(DEPTH, {"queue": name}, depth) for name, depth in depths.items()}
         self._samples = samples if only else self._samples | samples
         self._edition += 1
-        self._published = [*self._samples.values(), Sample(_EDITION, {}, self._edition)]
+        self._published = [*self._samples.values(), ExportedSample(_EDITION, {}, self._edition)]
         return self._edition
 
     async def show(self, depths, *, only=False):

@@ -7,20 +7,22 @@ import httpx
 import yaml
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
-from autoscaler.sandbox.errors import SandboxError
-from autoscaler.sandbox.queue import Queue
-from autoscaler.sandbox.sandbox import Sandbox
+from autoscaler.sandbox import Queue, Sandbox, SandboxError
 
 
 @dataclass(frozen=True)
 class JobState:
+    """A Job's size and progress."""
+
     parallelism: int
     succeeded: int
     complete: bool
     failure: str | None
 
 
-class Cluster:
+class DemoCluster:
+    """The administrator's client for the demo's Jobs and policies."""
+
     def __init__(self, sandbox: Sandbox, namespace: str = "default") -> None:
         self._jobs = f"/apis/batch/v1/namespaces/{namespace}/jobs"
         self._config_maps = f"/api/v1/namespaces/{namespace}/configmaps"

@@ -5,17 +5,17 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from autoscaler.sandbox.ledger import Attempt, PodRecord
-from autoscaler.sandbox.pod_api import Pod
-from autoscaler.sandbox.queue import Queue
+from autoscaler.sandbox.standin.pod_api import NodePod
+from autoscaler.sandbox.work.ledger import Attempt, PodHistory
+from autoscaler.sandbox.work.queue import Queue
 
 KILLED = 137
 TERMINATED = 143
 
 
 @dataclass(frozen=True)
-class Workload:
-    """How the pods with these labels behave."""
+class Behaviour:
+    """The way in which the pods with these labels work."""
 
     labels: dict[str, str]
     queue: Queue
@@ -25,13 +25,15 @@ class Workload:
     startup: float | None
 
 
-class Worker:
-    """Takes no item once its pod is deleted, and is killed when the grace period ends."""
+class PodProcess:
+    """A pod's worker. It takes no item once the pod is deleted, and is killed when the grace period ends."""
 
-    def __init__(self, pod: Pod) -> None:
+    def __init__(self, pod: NodePod) -> None:
         self.pod = pod
         metadata = pod.metadata
-        self.record = PodRecord(metadata.namespace, metadata.name, metadata.uid, metadata.labels, time.time())
+        self.record = PodHistory(
+            metadata.namespace, metadata.name, metadata.uid, metadata.labels, time.time()
+        )
         self._loop = asyncio.get_running_loop()
         self.deleted: asyncio.Future[None] = self._loop.create_future()
         self.placed: asyncio.Future[None] = self._loop.create_future()
@@ -62,36 +64,36 @@ class Worker:
         await self._until(timeout=seconds)
         return not self._stopping
 
-    async def run(self, workload: Workload | None) -> int:
-        """Return the exit code. Without a workload, idle until told to stop."""
-        if workload is None:
+    async def run(self, behaviour: Behaviour | None) -> int:
+        """Return the exit code. Without a behaviour, idle until told to stop."""
+        if behaviour is None:
             await self.pause(None)
         else:
-            workload.queue.join(self.record)
-            await asyncio.gather(*(self._consume(workload) for _ in range(workload.concurrency)))
-            workload.queue.leave(self.record)
+            behaviour.queue.join(self.record)
+            await asyncio.gather(*(self._consume(behaviour) for _ in range(behaviour.concurrency)))
+            behaviour.queue.leave(self.record)
         if self._killed.done():
             return self._killed.result()
         # Exiting 0 would pass off a pod that was stopped before its work as a success.
         return TERMINATED if self.deleted.done() and self.final_attempt is None else 0
 
-    async def _consume(self, workload: Workload) -> None:
-        while attempt := await self._next(workload):
+    async def _consume(self, behaviour: Behaviour) -> None:
+        while attempt := await self._next(behaviour):
             self._attempts.add(attempt)
             attempt.pod_deleted = self.deleted.done()
             remaining = attempt.started + attempt.item.duration - time.time()
             await asyncio.wait([self._killed], timeout=remaining)
             self._attempts.remove(attempt)
-            workload.queue.settle(attempt, finished=not self._killed.done())
-            if workload.one_item or self._stopping:
+            behaviour.queue.settle(attempt, finished=not self._killed.done())
+            if behaviour.one_item or self._stopping:
                 self.final_attempt = attempt
                 return
 
-    async def _next(self, workload: Workload) -> Attempt | None:
+    async def _next(self, behaviour: Behaviour) -> Attempt | None:
         if self._stopping:
             return None
-        request = workload.queue.request(self.record)
-        if not request.done() and not workload.exit_when_empty:
+        request = behaviour.queue.request(self.record)
+        if not request.done() and not behaviour.exit_when_empty:
             await self._until(asyncio.wrap_future(request))
         return None if request.cancel() else request.result()
 

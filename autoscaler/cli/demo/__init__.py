@@ -19,8 +19,8 @@ def command(
 
     Needs Linux and the demo extra, but no cluster and no containers. It never reads your kubeconfig.
     """
-    from autoscaler.cli.demo_run import perform
-    from autoscaler.cli.demo_view import choose_view
+    from autoscaler.cli.demo.run import perform
+    from autoscaler.cli.demo.view import choose_view
     from autoscaler.sandbox import Node, Sandbox, SandboxError
 
     # Unwind as Ctrl-C does, which stops the servers and restores the cursor.

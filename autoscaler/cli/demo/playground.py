@@ -3,9 +3,9 @@
 import asyncio
 import random
 
-from autoscaler.sandbox.node import Node
-from autoscaler.sandbox.scenario import STARTUP_SECONDS
-from autoscaler.sandbox.scenario_cluster import Cluster
+from autoscaler.cli.demo.cluster import DemoCluster
+from autoscaler.cli.demo.scenario import STARTUP_SECONDS
+from autoscaler.sandbox import Node
 
 MANAGED_JOB = "encode"
 MANUAL_JOB = "backfill"
@@ -15,7 +15,9 @@ _WAVE_SECONDS = 90
 
 
 class Playground:
-    def __init__(self, cluster: Cluster, node: Node) -> None:
+    """Two long Jobs and their queues, to try commands on."""
+
+    def __init__(self, cluster: DemoCluster, node: Node) -> None:
         self._cluster = cluster
         self._waves, self._backlog = node.queue(MANAGED_JOB), node.queue(MANUAL_JOB)
         for queue in (self._waves, self._backlog):

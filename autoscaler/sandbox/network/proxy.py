@@ -15,16 +15,16 @@ import aiohttp
 from aiohttp import web
 from yarl import URL
 
-from autoscaler.sandbox import faults
 from autoscaler.sandbox.background import Background
-from autoscaler.sandbox.faults import (
+from autoscaler.sandbox.network import faults
+from autoscaler.sandbox.network.faults import (
     Computed,
     DelayWatch,
     Expire,
     Fault,
     LoseReply,
+    ProxiedRequest,
     Reply,
-    Request,
     Reset,
     Rule,
     Silence,
@@ -40,20 +40,20 @@ _Delivery = tuple[float, bytes] | Reset | Silence | Expire | None
 
 
 class Proxy(Background):
-    """Use `Proxy.before_api_server` or `Proxy.before_prometheus`. A server that is down shows as a reset."""
+    """A proxy, from `before_api_server` or `before_prometheus`. A server that is down shows as a reset."""
 
     url: str
 
     def __init__(
         self, upstream: str, tls: tuple[ssl.SSLContext, ssl.SSLContext] | None = None, seed: int = 0
     ) -> None:
-        self.requests: list[Request] = []
+        self.requests: list[ProxiedRequest] = []
         self._upstream = upstream
         self._server_tls = tls[0] if tls else None
         self._client_tls = tls[1] if tls else None
         self._random = random.Random(seed)
         self._rules: list[Rule] = []
-        self._watches: dict[Request, asyncio.Queue[_Delivery]] = {}
+        self._watches: dict[ProxiedRequest, asyncio.Queue[_Delivery]] = {}
 
     @classmethod
     def before_api_server(cls, sandbox: Sandbox, *, seed: int = 0) -> Self:
@@ -86,7 +86,7 @@ class Proxy(Background):
     def clear(self) -> None:
         self._rules = []
 
-    def open_watches(self, path: str = "") -> list[Request]:
+    def open_watches(self, path: str = "") -> list[ProxiedRequest]:
         return [request for request in self._watches.copy() if re.search(path, request.path)]
 
     def break_watches(self, fault: Reset | Silence | Expire, *, path: str = "") -> int:
@@ -115,7 +115,9 @@ class Proxy(Background):
 
     async def _handle(self, incoming: web.BaseRequest) -> web.StreamResponse:
         body = await incoming.content.read()
-        request = Request(time.time(), incoming.method, incoming.path, incoming.query, incoming.headers, body)
+        request = ProxiedRequest(
+            time.time(), incoming.method, incoming.path, incoming.query, incoming.headers, body
+        )
         request.fault = self._choose(request)
         self.requests.append(request)
         match request.fault:
@@ -135,7 +137,7 @@ class Proxy(Background):
                 return await asyncio.shield(self._forward(incoming, request, after=seconds))
         return await self._forward(incoming, request)
 
-    def _choose(self, request: Request) -> Fault | None:
+    def _choose(self, request: ProxiedRequest) -> Fault | None:
         for rule in self._rules:
             if isinstance(rule.fault, DelayWatch) or not rule.covers(request) or rule.hits == rule.times:
                 continue
@@ -145,7 +147,7 @@ class Proxy(Background):
         return None
 
     async def _forward(
-        self, incoming: web.BaseRequest, request: Request, after: float = 0
+        self, incoming: web.BaseRequest, request: ProxiedRequest, after: float = 0
     ) -> web.StreamResponse:
         await asyncio.sleep(after)
         url = URL(self._upstream + incoming.rel_url.raw_path_qs, encoded=True)
@@ -166,7 +168,7 @@ class Proxy(Background):
         return _reset(incoming)
 
     async def _relay(
-        self, incoming: web.BaseRequest, request: Request, reply: aiohttp.ClientResponse
+        self, incoming: web.BaseRequest, request: ProxiedRequest, reply: aiohttp.ClientResponse
     ) -> web.StreamResponse:
         response = web.StreamResponse(headers=_end_to_end(reply.headers))
         deliveries = self._watches[request] = asyncio.Queue()
@@ -190,7 +192,7 @@ class Proxy(Background):
         return response
 
     async def _read(
-        self, request: Request, reply: aiohttp.ClientResponse, deliveries: asyncio.Queue[_Delivery]
+        self, request: ProxiedRequest, reply: aiohttp.ClientResponse, deliveries: asyncio.Queue[_Delivery]
     ) -> None:
         in_lines = reply.content_type == "application/json"
         pending = b""
@@ -206,7 +208,7 @@ class Proxy(Background):
         except aiohttp.ClientError:
             deliveries.put_nowait(Reset())
 
-    def _delay(self, request: Request) -> float:
+    def _delay(self, request: ProxiedRequest) -> float:
         for rule in self._rules:
             if isinstance(rule.fault, DelayWatch) and rule.covers(request):
                 rule.hits += 1

@@ -9,7 +9,7 @@ from typing import Self
 
 @dataclass(frozen=True)
 class Reply:
-    """Answer in the server's place."""
+    """An answer given in the server's place."""
 
     status: int
     body: bytes = b""
@@ -19,17 +19,17 @@ class Reply:
 
 @dataclass(frozen=True)
 class Reset:
-    """Reset the connection without forwarding."""
+    """A reset of the connection, with nothing forwarded."""
 
 
 @dataclass(frozen=True)
 class LoseReply:
-    """Forward the request, wait for the server's answer, then reset the connection."""
+    """A reset of the connection, once the server has answered the request."""
 
 
 @dataclass(frozen=True)
 class Slow:
-    """Forward the request at once and hold the answer back, or with `before` hold the request back."""
+    """A delay of the answer, or with `before` of the request."""
 
     seconds: float
     before: bool = False
@@ -37,17 +37,17 @@ class Slow:
 
 @dataclass(frozen=True)
 class Silence:
-    """Keep the connection open and send nothing more. A new watch gets its headers first."""
+    """A connection that stays open and sends nothing more. A new watch gets its headers first."""
 
 
 @dataclass(frozen=True)
 class Expire:
-    """End a watch as the API server does when its version is too old: a 410 in an ERROR event."""
+    """The end of a watch whose version is too old: a 410 in an ERROR event."""
 
 
 @dataclass(frozen=True)
 class DelayWatch:
-    """Deliver a watch's bytes this much later, in order. It also acts on watches that are already open."""
+    """A delay of a watch's bytes, which stay in order. It also acts on watches that are already open."""
 
     seconds: float
 
@@ -56,14 +56,14 @@ class DelayWatch:
 class Computed:
     """The fault that a function of the request gives, or none. It is called in the proxy's thread."""
 
-    choose: Callable[["Request"], "Fault | None"]
+    choose: Callable[["ProxiedRequest"], "Fault | None"]
 
 
 Fault = Reply | Reset | LoseReply | Slow | Silence | Expire | DelayWatch | Computed
 
 
 @dataclass(eq=False)
-class Request:
+class ProxiedRequest:
     """An entry of the request log. `status` is the server's, or that of an injected reply."""
 
     time: float
@@ -96,7 +96,7 @@ class Rule:
     def remove(self) -> None:
         self.removed = True
 
-    def covers(self, request: Request) -> bool:
+    def covers(self, request: ProxiedRequest) -> bool:
         return (
             not self.removed
             and self.method in (None, request.method)

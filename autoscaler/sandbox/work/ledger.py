@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 
 
 @dataclass(eq=False)
-class PodRecord:
+class PodHistory:
+    """The time of each step in one pod's life."""
+
     namespace: str
     name: str
     uid: str
@@ -40,8 +42,8 @@ class PodRecord:
 class Attempt:
     """One pod's go at an item."""
 
-    item: "Item" = field(repr=False)
-    pod: PodRecord
+    item: "WorkItem" = field(repr=False)
+    pod: PodHistory
     started: float
     finished: float | None = None
     interrupted: float | None = None
@@ -50,7 +52,9 @@ class Attempt:
 
 
 @dataclass(eq=False)
-class Item:
+class WorkItem:
+    """One piece of work, with every attempt at it."""
+
     queue: str
     arrival: float
     duration: float
@@ -69,7 +73,7 @@ class Item:
         return self.attempts[-1].finished if self.attempts else None
 
     @property
-    def pod(self) -> PodRecord | None:
+    def pod(self) -> PodHistory | None:
         return self.attempts[-1].pod if self.attempts else None
 
     @property
@@ -83,36 +87,36 @@ class Item:
 
 @dataclass
 class Ledger:
-    """Only ever appended to, so any thread may read it."""
+    """The record of all items and pods. It is only ever appended to, so any thread may read it."""
 
-    items: list[Item] = field(default_factory=list)
-    pods: list[PodRecord] = field(default_factory=list)
+    items: list[WorkItem] = field(default_factory=list)
+    pods: list[PodHistory] = field(default_factory=list)
 
     @property
-    def started(self) -> list[Item]:
+    def started(self) -> list[WorkItem]:
         return [item for item in self.items if item.attempts]
 
     @property
-    def finished(self) -> list[Item]:
+    def finished(self) -> list[WorkItem]:
         return [item for item in self.items if item.finished is not None]
 
     @property
-    def interrupted(self) -> list[Item]:
+    def interrupted(self) -> list[WorkItem]:
         """Cut short at least once."""
         return [item for item in self.items if item.interrupted]
 
     @property
-    def uncounted(self) -> list[Item]:
+    def uncounted(self) -> list[WorkItem]:
         """Finished in the grace period of a deleted pod: consumed, but no completion of a Job."""
         return [item for item in self.finished if item.attempts[-1].pod_deleted]
 
     @property
-    def disturbed(self) -> list[Item]:
+    def disturbed(self) -> list[WorkItem]:
         """Interrupted, or on a pod that was deleted meanwhile. A lossless shrink leaves this empty."""
         return [item for item in self.items if item.interrupted or item.pod_deleted]
 
     @property
-    def deleted_after_success(self) -> list[PodRecord]:
+    def deleted_after_success(self) -> list[PodHistory]:
         """A Job controller that has yet to see a pod's success may delete the pod, and never count it.
 
         Deleting a Job puts its pods here too, so read this first.
@@ -121,7 +125,7 @@ class Ledger:
             pod for pod in self.pods if pod.exit_code == 0 and pod.deleted and not pod.removed_after_start
         ]
 
-    def pods_of(self, **labels: str) -> list[PodRecord]:
+    def pods_of(self, **labels: str) -> list[PodHistory]:
         return [pod for pod in self.pods if labels.items() <= pod.labels.items()]
 
     def worker_seconds(self, **labels: str) -> float:

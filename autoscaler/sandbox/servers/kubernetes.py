@@ -10,7 +10,7 @@ from typing import Any
 import httpx
 
 from autoscaler.sandbox.errors import SandboxError
-from autoscaler.sandbox.processes import Processes
+from autoscaler.sandbox.servers.processes import Processes
 
 API_SERVER = "kube-apiserver"
 CONTROLLER_MANAGER = "kube-controller-manager"
@@ -35,7 +35,7 @@ LEGACY_CONTROLLER_MANAGER_FLAGS = ("--port=0",)
 
 
 class ControlPlane:
-    """Real servers on loopback. `token` and `kubeconfig` are the administrator's."""
+    """Kubernetes' real servers, on loopback. `token` and `kubeconfig` are the administrator's."""
 
     def __init__(
         self,

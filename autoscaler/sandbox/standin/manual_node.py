@@ -2,14 +2,14 @@
 
 import time
 
-from autoscaler.sandbox.base_node import BaseNode
 from autoscaler.sandbox.errors import SandboxError
 from autoscaler.sandbox.sandbox import Sandbox
-from autoscaler.sandbox.worker import TERMINATED, Worker
+from autoscaler.sandbox.standin.base_node import BaseNode
+from autoscaler.sandbox.standin.worker import TERMINATED, PodProcess
 
 
 class ManualNode(BaseNode):
-    """Moves a pod only when told to. Each call also takes the steps before it, and returns once written.
+    """A node that moves a pod only when told to. A call takes earlier steps too, and returns once written.
 
     It finishes deletions by itself, unless `hold_deletions` keeps pods terminating until `remove`.
     """
@@ -53,7 +53,7 @@ class ManualNode(BaseNode):
             worker.record.ready = worker.record.ready or time.time()
             await self._api.report(worker.pod, worker.record)
 
-    async def _run(self, worker: Worker) -> None:
+    async def _run(self, worker: PodProcess) -> None:
         await worker.deleted
         if self.hold_deletions or worker.record.gone is not None:
             return

@@ -15,7 +15,9 @@ from prometheus_client.utils import floatToGoString
 SETTLED_SCRAPE = "sandbox_settled_scrape"
 
 
-class Sample(NamedTuple):
+class ExportedSample(NamedTuple):
+    """The current value of one series."""
+
     name: str
     labels: Mapping[str, str]
     value: float
@@ -29,11 +31,11 @@ class Sample(NamedTuple):
         return f"{self.name}{{{labels}}}"
 
 
-Source = Callable[[], Iterable[Sample]]
+Source = Callable[[], Iterable[ExportedSample]]
 
 
 class Exporter:
-    """Serves the samples of its sources, which it calls from a thread of its own.
+    """A /metrics server for the samples of its sources, which it calls from a thread of its own.
 
     A scrape may last no longer than the scrape interval, and one that fails ends every series without a
     timestamp. So durable samples carry one. To end such a series, it is served once without, then left out.
@@ -48,6 +50,8 @@ class Exporter:
         exporter = self
 
         class Handler(BaseHTTPRequestHandler):
+            """One connection from Prometheus."""
+
             protocol_version = "HTTP/1.1"
             disable_nagle_algorithm = True
             # Prometheus hangs up on a failed scrape, so a further request confirms the one before it.

@@ -10,8 +10,8 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from autoscaler.sandbox import warden
 from autoscaler.sandbox.errors import SandboxError
+from autoscaler.sandbox.servers import reaper
 
 START_TIMEOUT = 120.0
 LOG_TAIL_LINES = 15
@@ -24,8 +24,8 @@ class Processes:
         self.directory = Path(tempfile.mkdtemp(prefix="batch-autoscaler-sandbox-"))
         self._running: dict[str, subprocess.Popen[bytes]] = {}
         self._reservations: list[socket.socket] = []
-        self._warden = subprocess.Popen(
-            [sys.executable, "-I", "-S", warden.__file__, str(self.directory)],
+        self._reaper = subprocess.Popen(
+            [sys.executable, "-I", "-S", reaper.__file__, str(self.directory)],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -61,7 +61,7 @@ class Processes:
                     stderr=log,
                     cwd=self.directory,
                     env=environment,
-                    process_group=self._warden.pid,
+                    process_group=self._reaper.pid,
                 )
             except OSError as error:
                 raise SandboxError(f"Cannot run {program}: {error.strerror}") from error
@@ -93,7 +93,7 @@ class Processes:
         finally:
             for reservation in self._reservations:
                 reservation.close()
-            self._warden.communicate()
+            self._reaper.communicate()
 
     def _failure(self, name: str, what: str) -> SandboxError:
         tail = self.log(name).read_text(errors="replace").splitlines()[-LOG_TAIL_LINES:]

@@ -7,8 +7,8 @@ from typing import Any
 import httpx
 
 from autoscaler.sandbox.errors import SandboxError
-from autoscaler.sandbox.exporter import SETTLED_SCRAPE, Exporter
-from autoscaler.sandbox.processes import Processes
+from autoscaler.sandbox.servers.exporter import SETTLED_SCRAPE, Exporter
+from autoscaler.sandbox.servers.processes import Processes
 
 NAME = "prometheus"
 

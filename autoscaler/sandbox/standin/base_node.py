@@ -10,25 +10,25 @@ from tenacity import AsyncRetrying, retry_if_result, stop_after_delay, wait_fixe
 
 from autoscaler.sandbox.background import Background
 from autoscaler.sandbox.errors import SandboxError
-from autoscaler.sandbox.ledger import Ledger
-from autoscaler.sandbox.pod_api import Pod, PodApi
 from autoscaler.sandbox.sandbox import Sandbox
-from autoscaler.sandbox.worker import Worker
+from autoscaler.sandbox.standin.pod_api import NodePod, PodApi
+from autoscaler.sandbox.standin.worker import PodProcess
+from autoscaler.sandbox.work.ledger import Ledger
 
 
 class BaseNode(Background):
-    """Follows the pods of one namespace, or of all, and keeps the ledger."""
+    """A node that follows the pods of one namespace, or of all, and keeps the ledger."""
 
     def __init__(self, sandbox: Sandbox, namespace: str | None) -> None:
         self.ledger = Ledger()
         self._sandbox = sandbox
         self._namespace = namespace
-        self._workers: dict[str, Worker] = {}
+        self._workers: dict[str, PodProcess] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._failure: BaseException | None = None
 
     @abstractmethod
-    async def _run(self, worker: Worker) -> None:
+    async def _run(self, worker: PodProcess) -> None:
         """See one pod through its life."""
 
     async def _start(self) -> None:
@@ -71,12 +71,12 @@ class BaseNode(Background):
             self._observe(pod)
         return version
 
-    def _observe(self, pod: Pod) -> None:
+    def _observe(self, pod: NodePod) -> None:
         worker = self._workers.get(pod.metadata.uid)
         if worker is None:
             if pod.status.phase in ("Succeeded", "Failed"):
                 return  # It ended before this node started.
-            worker = self._workers[pod.metadata.uid] = Worker(pod)
+            worker = self._workers[pod.metadata.uid] = PodProcess(pod)
             self.ledger.pods.append(worker.record)
             self._spawn(self._run(worker))
         if (grace := pod.metadata.deletion_grace_period_seconds) is not None:
@@ -87,13 +87,13 @@ class BaseNode(Background):
         worker.delete(grace=0)
         worker.record.gone = time.time()
 
-    async def _bind(self, worker: Worker) -> bool:
+    async def _bind(self, worker: PodProcess) -> bool:
         asked = time.time()  # Not the reply's time, which could follow that of the pod's deletion.
         if worker.record.bound is None and await self._api.bind(worker.pod.metadata):
             worker.record.bound = asked
         return worker.record.bound is not None
 
-    async def _exit(self, worker: Worker, exit_code: int) -> None:
+    async def _exit(self, worker: PodProcess, exit_code: int) -> None:
         record = worker.record
         record.exited, record.exit_code = time.time(), exit_code
         if not await self._api.report(worker.pod, record):
@@ -102,10 +102,10 @@ class BaseNode(Background):
             if worker.final_attempt:
                 worker.final_attempt.pod_deleted = True
 
-    async def _find(self, name: str) -> Worker:
+    async def _find(self, name: str) -> PodProcess:
         """Allow for the caller having seen the pod before the watch has."""
 
-        async def look() -> Worker | None:
+        async def look() -> PodProcess | None:
             return next((worker for worker in self._workers.values() if worker.record.name == name), None)
 
         retrying = AsyncRetrying(
@@ -114,7 +114,7 @@ class BaseNode(Background):
             stop=stop_after_delay(10),
             retry_error_callback=lambda _: None,
         )
-        worker: Worker | None = await retrying(look)
+        worker: PodProcess | None = await retrying(look)
         if worker is None:
             raise SandboxError(f"The node knows no pod named {name}")
         return worker

@@ -9,13 +9,14 @@ import time
 from contextlib import aclosing
 from pathlib import Path
 
-from autoscaler.cli.demo_view import Frame, PlainView
+from autoscaler.cli.demo.cluster import DemoCluster
+from autoscaler.cli.demo.playground import MANAGED_JOB, MANUAL_JOB, Playground
+from autoscaler.cli.demo.scenario import JOB, Moment, Scenario
+from autoscaler.cli.demo.screen import Frame
+from autoscaler.cli.demo.view import PlainView
 from autoscaler.controller.controller import Controller, StartError
 from autoscaler.controller.settings import Settings
 from autoscaler.sandbox import Node, Sandbox, SandboxError
-from autoscaler.sandbox.scenario import JOB, Moment, Scenario
-from autoscaler.sandbox.scenario_cluster import Cluster
-from autoscaler.sandbox.scenario_playground import MANAGED_JOB, MANUAL_JOB, Playground
 from autoscaler.telemetry.logs import LogFormat, LogLevel, make_log
 from autoscaler.telemetry.status import TargetStatus, target_status
 
@@ -37,7 +38,7 @@ async def perform(sandbox: Sandbox, node: Node, view: PlainView, *, keep: bool) 
 
     with sandbox.processes.log("batch-autoscaler").open("w") as log:
         controller = Controller(settings, make_log(LogLevel.INFO, LogFormat.TEXT, log))
-        async with aclosing(Cluster(sandbox)) as cluster:
+        async with aclosing(DemoCluster(sandbox)) as cluster:
             show = _Show(sandbox, node, cluster, controller, view)
             running = asyncio.create_task(controller.run())
             playing = asyncio.create_task(show.play(keep=keep))
@@ -58,8 +59,10 @@ async def perform(sandbox: Sandbox, node: Node, view: PlainView, *, keep: bool) 
 
 
 class _Show:
+    """The scenario and then the playground, shown in a view."""
+
     def __init__(
-        self, sandbox: Sandbox, node: Node, cluster: Cluster, controller: Controller, view: PlainView
+        self, sandbox: Sandbox, node: Node, cluster: DemoCluster, controller: Controller, view: PlainView
     ) -> None:
         self._sandbox = sandbox
         self._node = node

@@ -4,15 +4,15 @@ import asyncio
 import time
 from collections.abc import Mapping
 
-from autoscaler.sandbox.base_node import BaseNode
 from autoscaler.sandbox.errors import SandboxError
-from autoscaler.sandbox.queue import Queue
 from autoscaler.sandbox.sandbox import Sandbox
-from autoscaler.sandbox.worker import Worker, Workload
+from autoscaler.sandbox.standin.base_node import BaseNode
+from autoscaler.sandbox.standin.worker import Behaviour, PodProcess
+from autoscaler.sandbox.work.queue import Queue
 
 
 class Node(BaseNode):
-    """Binds pods, makes them Ready after `startup` seconds, runs them and finishes their deletion.
+    """A node that binds pods, makes them Ready after `startup` seconds, runs them and finishes deletions.
 
     Pods beyond `capacity` wait, Unschedulable. A pod that no `run` call matches idles until it is deleted.
     """
@@ -29,9 +29,9 @@ class Node(BaseNode):
         self.startup = startup
         self._capacity = capacity
         self._queues: list[Queue] = []
-        self._workloads: list[Workload] = []
-        self._unplaced: dict[Worker, None] = {}  # In order of arrival.
-        self._placed: set[Worker] = set()
+        self._behaviours: list[Behaviour] = []
+        self._unplaced: dict[PodProcess, None] = {}  # In order of arrival.
+        self._placed: set[PodProcess] = set()
 
     def queue(self, name: str, *, labels: Mapping[str, str] | None = None, redeliver: bool = True) -> Queue:
         """Make a queue, exported until the node stops. `redeliver` puts an interrupted item back in front."""
@@ -56,8 +56,8 @@ class Node(BaseNode):
         """
         if concurrency < 1 or (one_item and concurrency > 1):
             raise SandboxError("concurrency must be at least 1, and exactly 1 for one-item workers")
-        self._workloads.insert(
-            0, Workload(dict(labels), queue, one_item, exit_when_empty, concurrency, startup)
+        self._behaviours.insert(
+            0, Behaviour(dict(labels), queue, one_item, exit_when_empty, concurrency, startup)
         )
 
     def resize(self, capacity: int | None) -> None:
@@ -74,7 +74,7 @@ class Node(BaseNode):
             self._sandbox.exporter.remove(queue.samples)
         await super()._stop()
 
-    async def _run(self, worker: Worker) -> None:
+    async def _run(self, worker: PodProcess) -> None:
         if await self._place(worker) and await self._bind(worker):
             await self._exit(worker, await self._work(worker))
         self._unplaced.pop(worker, None)
@@ -84,7 +84,7 @@ class Node(BaseNode):
         if worker.record.gone is None:
             await self._api.remove(worker.pod.metadata)
 
-    async def _place(self, worker: Worker) -> bool:
+    async def _place(self, worker: PodProcess) -> bool:
         self._unplaced[worker] = None
         self._schedule()
         if not worker.placed.done():
@@ -99,10 +99,10 @@ class Node(BaseNode):
             self._placed.add(worker)
             worker.placed.set_result(None)
 
-    async def _work(self, worker: Worker) -> int:
+    async def _work(self, worker: PodProcess) -> int:
         labels = worker.record.labels.items()
-        workload = next((each for each in self._workloads if each.labels.items() <= labels), None)
-        startup = self.startup if workload is None or workload.startup is None else workload.startup
+        behaviour = next((each for each in self._behaviours if each.labels.items() <= labels), None)
+        startup = self.startup if behaviour is None or behaviour.startup is None else behaviour.startup
         if startup > 0:
             started, _ = await asyncio.gather(
                 worker.pause(startup), self._api.report(worker.pod, worker.record)
@@ -111,5 +111,7 @@ class Node(BaseNode):
                 return await worker.run(None)
         worker.record.ready = time.time()
         # As on a real node, the work does not wait for the status to be written.
-        _, exit_code = await asyncio.gather(self._api.report(worker.pod, worker.record), worker.run(workload))
+        _, exit_code = await asyncio.gather(
+            self._api.report(worker.pod, worker.record), worker.run(behaviour)
+        )
         return exit_code

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
 
+from autoscaler.cli.demo.scenario import ARRIVALS, COMPLETIONS, JOB, MAX_WORKERS, NARRATION, Act, Moment
 from autoscaler.core.reasons import Reason
 from autoscaler.policy.problems import printable
-from autoscaler.sandbox.programs import KUBERNETES_VERSION
-from autoscaler.sandbox.scenario import ARRIVALS, COMPLETIONS, JOB, MAX_WORKERS, NARRATION, Act, Moment
+from autoscaler.sandbox.servers.programs import KUBERNETES_VERSION
 from autoscaler.telemetry.status import DecisionStatus, TargetStatus
 
 _BLOCKS = " ▁▂▃▄▅▆▇█"
@@ -25,6 +25,8 @@ _REASON_COLOURS: dict[str, str] = {Reason.DRAINING: "yellow", Reason.REMAINING_C
 
 @dataclass(frozen=True)
 class Frame:
+    """A moment, and what the controller says of the Job."""
+
     moment: Moment
     target: TargetStatus | None
 
@@ -34,6 +36,8 @@ class Frame:
 
 
 class Screen:
+    """The charts and the list of changes, as rich draws them."""
+
     def __init__(self) -> None:
         self._moments: list[Moment] = []
         self._changes: dict[float, tuple[float, DecisionStatus]] = {}

@@ -8,8 +8,8 @@ from collections import deque
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Future
 
-from autoscaler.sandbox.exporter import Sample
-from autoscaler.sandbox.ledger import Attempt, Item, Ledger, PodRecord
+from autoscaler.sandbox.servers.exporter import ExportedSample
+from autoscaler.sandbox.work.ledger import Attempt, Ledger, PodHistory, WorkItem
 
 DEPTH = "sandbox_queue_depth"
 IN_FLIGHT = "sandbox_queue_in_flight"
@@ -18,7 +18,7 @@ FINISHED = "sandbox_queue_finished_total"
 
 
 class Queue:
-    """First in, first out, and safe from any thread. Get one from `Node.queue`."""
+    """A first-in, first-out queue of items, safe from any thread. Get one from `Node.queue`."""
 
     def __init__(self, name: str, ledger: Ledger, *, labels: Mapping[str, str], redeliver: bool) -> None:
         self.name = name
@@ -27,9 +27,9 @@ class Queue:
         self._ledger = ledger
         self._labels = {**labels, "queue": name}
         self._redeliver = redeliver
-        self._waiting: deque[Item] = deque()
-        self._requests: deque[tuple[PodRecord, Future[Attempt]]] = deque()
-        self._in_flight_by_pod: dict[PodRecord, int] = {}
+        self._waiting: deque[WorkItem] = deque()
+        self._requests: deque[tuple[PodHistory, Future[Attempt]]] = deque()
+        self._in_flight_by_pod: dict[PodHistory, int] = {}
         self._lock = threading.Lock()
 
         selector = f"{{queue={json.dumps(name, ensure_ascii=False)}}}"
@@ -45,9 +45,9 @@ class Queue:
     def depth(self) -> int:
         return len(self._waiting)
 
-    def put(self, duration: float, *, count: int = 1) -> list[Item]:
+    def put(self, duration: float, *, count: int = 1) -> list[WorkItem]:
         """Add items that each take `duration` seconds. With `math.inf` they never finish."""
-        items = [Item(self.name, time.time(), duration) for _ in range(count)]
+        items = [WorkItem(self.name, time.time(), duration) for _ in range(count)]
         with self._lock:
             self._ledger.items.extend(items)
             self._waiting.extend(items)
@@ -66,15 +66,15 @@ class Queue:
         with self._lock:
             self._waiting.clear()
 
-    def join(self, pod: PodRecord) -> None:
+    def join(self, pod: PodHistory) -> None:
         with self._lock:
             self._in_flight_by_pod[pod] = 0
 
-    def leave(self, pod: PodRecord) -> None:
+    def leave(self, pod: PodHistory) -> None:
         with self._lock:
             del self._in_flight_by_pod[pod]
 
-    def request(self, pod: PodRecord) -> Future[Attempt]:
+    def request(self, pod: PodHistory) -> Future[Attempt]:
         """Ask for the next item. If the request can still be cancelled, no item was taken."""
         request: Future[Attempt] = Future()
         with self._lock:
@@ -95,14 +95,14 @@ class Queue:
                 self._waiting.appendleft(attempt.item)
                 self._hand_out()
 
-    def samples(self) -> list[Sample]:
+    def samples(self) -> list[ExportedSample]:
         with self._lock:
             return [
-                Sample(DEPTH, self._labels, self.depth),
-                Sample(IN_FLIGHT, self._labels, self.in_flight),
-                Sample(FINISHED, self._labels, self.finished),
+                ExportedSample(DEPTH, self._labels, self.depth),
+                ExportedSample(IN_FLIGHT, self._labels, self.in_flight),
+                ExportedSample(FINISHED, self._labels, self.finished),
                 *(
-                    Sample(POD_IN_FLIGHT, {**self._labels, "pod": pod.name}, count, durable=False)
+                    ExportedSample(POD_IN_FLIGHT, {**self._labels, "pod": pod.name}, count, durable=False)
                     for pod, count in self._in_flight_by_pod.items()
                 ),
             ]

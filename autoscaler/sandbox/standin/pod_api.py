@@ -12,13 +12,15 @@ import msgspec
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_exponential
 
 from autoscaler.sandbox.errors import SandboxError
-from autoscaler.sandbox.kubernetes import ControlPlane
-from autoscaler.sandbox.ledger import PodRecord
+from autoscaler.sandbox.servers.kubernetes import ControlPlane
+from autoscaler.sandbox.work.ledger import PodHistory
 
 NODE_NAME = "sandbox"
 
 
-class Metadata(msgspec.Struct, rename="camel"):
+class PodIdentity(msgspec.Struct, rename="camel"):
+    """The metadata that a node reads."""
+
     name: str = ""
     namespace: str = ""
     uid: str = ""
@@ -27,32 +29,44 @@ class Metadata(msgspec.Struct, rename="camel"):
     deletion_grace_period_seconds: int | None = None
 
 
-class Container(msgspec.Struct):
+class PodContainer(msgspec.Struct):
+    """A container in a pod's spec."""
+
     name: str
     image: str = ""
 
 
-class Spec(msgspec.Struct, rename="camel"):
-    containers: list[Container]
+class PodPlan(msgspec.Struct, rename="camel"):
+    """The part of a pod's spec that a node reads."""
+
+    containers: list[PodContainer]
     node_name: str = ""
 
 
-class Status(msgspec.Struct):
+class PodPhase(msgspec.Struct):
+    """The part of a pod's status that a node reads."""
+
     phase: str = "Pending"
 
 
-class Pod(msgspec.Struct):
-    metadata: Metadata
-    spec: Spec
-    status: Status
+class NodePod(msgspec.Struct):
+    """A pod, as a node sees it."""
+
+    metadata: PodIdentity
+    spec: PodPlan
+    status: PodPhase
 
 
 class _PodList(msgspec.Struct):
-    metadata: Metadata
-    items: list[Pod]
+    """The reply to a list."""
+
+    metadata: PodIdentity
+    items: list[NodePod]
 
 
-class _Event(msgspec.Struct):
+class _PodEvent(msgspec.Struct):
+    """A line of a watch."""
+
     type: str
     object: msgspec.Raw
 
@@ -66,6 +80,8 @@ retry_outage = retry(
 
 
 class PodApi:
+    """The node's client for pods. It waits out an outage of the API server."""
+
     def __init__(self, control_plane: ControlPlane, namespace: str | None) -> None:
         self._pods = f"/api/v1/namespaces/{namespace}/pods" if namespace else "/api/v1/pods"
         self._http = aiohttp.ClientSession(
@@ -80,12 +96,12 @@ class PodApi:
         await self._http.close()
 
     @retry_outage
-    async def list_pods(self) -> tuple[list[Pod], str]:
+    async def list_pods(self) -> tuple[list[NodePod], str]:
         async with self._http.get(self._pods, raise_for_status=True) as reply:
             pods = msgspec.json.decode(await reply.read(), type=_PodList)
         return pods.items, pods.metadata.resource_version
 
-    async def watch(self, version: str) -> AsyncIterator[tuple[Pod, bool]]:
+    async def watch(self, version: str) -> AsyncIterator[tuple[NodePod, bool]]:
         """Yield each changed pod, and whether it is gone, until the watch ends for any reason."""
         query = {"watch": "true", "resourceVersion": version}
         forever = aiohttp.ClientTimeout(sock_connect=30)
@@ -94,43 +110,43 @@ class PodApi:
                 self._pods, params=query, timeout=forever, raise_for_status=True
             ) as reply:
                 async for line in reply.content:
-                    event = msgspec.json.decode(line, type=_Event)
+                    event = msgspec.json.decode(line, type=_PodEvent)
                     if event.type == "ERROR":
                         return
-                    yield msgspec.json.decode(event.object, type=Pod), event.type == "DELETED"
+                    yield msgspec.json.decode(event.object, type=NodePod), event.type == "DELETED"
         except (aiohttp.ClientError, TimeoutError, msgspec.DecodeError):
             return
 
-    async def bind(self, pod: Metadata) -> bool:
+    async def bind(self, pod: PodIdentity) -> bool:
         """Return False if the pod is deleted."""
         binding = {"metadata": {"name": pod.name, "uid": pod.uid}, "target": {"name": NODE_NAME}}
         if await self._send("POST", pod, "/binding", binding):
             return True
         # A retry also conflicts with its own first try, if only the reply was lost.
         reply = await self._send("GET", pod, "", None)
-        current = msgspec.json.decode(reply, type=Pod) if reply else None
+        current = msgspec.json.decode(reply, type=NodePod) if reply else None
         return current is not None and current.metadata.uid == pod.uid and bool(current.spec.node_name)
 
-    async def report_unschedulable(self, pod: Metadata) -> None:
+    async def report_unschedulable(self, pod: PodIdentity) -> None:
         condition = _condition("PodScheduled", False, time.time())
         condition |= {"reason": "Unschedulable", "message": "0/1 nodes are available: 1 Too many pods."}
         await self._patch_status(pod, {"conditions": [condition]})
 
-    async def report(self, pod: Pod, record: PodRecord) -> bool:
+    async def report(self, pod: NodePod, record: PodHistory) -> bool:
         """Write the status that the record implies. Return False if the pod turns out to be deleted."""
         return await self._patch_status(pod.metadata, _status(pod, record))
 
-    async def remove(self, pod: Metadata) -> None:
+    async def remove(self, pod: PodIdentity) -> None:
         await self._send("DELETE", pod, "", {"gracePeriodSeconds": 0, "preconditions": {"uid": pod.uid}})
 
-    async def _patch_status(self, pod: Metadata, status: dict[str, Any]) -> bool:
+    async def _patch_status(self, pod: PodIdentity, status: dict[str, Any]) -> bool:
         reply = await self._send("PATCH", pod, "/status", {"metadata": {"uid": pod.uid}, "status": status})
         if reply is None:
             return False
-        return msgspec.json.decode(reply, type=Pod).metadata.deletion_grace_period_seconds is None
+        return msgspec.json.decode(reply, type=NodePod).metadata.deletion_grace_period_seconds is None
 
     @retry_outage
-    async def _send(self, method: str, pod: Metadata, subresource: str, body: Any) -> bytes | None:
+    async def _send(self, method: str, pod: PodIdentity, subresource: str, body: Any) -> bytes | None:
         """Return None if the pod is gone, or another has its name: a StatefulSet reuses names."""
         path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}{subresource}"
         headers = {
@@ -147,7 +163,7 @@ class PodApi:
         raise SandboxError(f"{method} {path} got {reply.status}: {content.decode(errors='replace')}")
 
 
-def _status(pod: Pod, record: PodRecord) -> dict[str, Any]:
+def _status(pod: NodePod, record: PodHistory) -> dict[str, Any]:
     bound = record.bound or record.created
     ready = record.ready is not None and record.exited is None
     state: dict[str, Any]

@@ -8,18 +8,16 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from autoscaler.cli.demo_screen import Frame, Screen
+from autoscaler.cli.demo.scenario import COMPLETIONS, NARRATION, Act
+from autoscaler.cli.demo.screen import Frame, Screen
 from autoscaler.policy.problems import printable
-from autoscaler.sandbox.scenario import COMPLETIONS, NARRATION, Act
-
-__all__ = ["Frame", "PlainView", "choose_view"]
 
 _QUIET_SECONDS = 3.0
 _SMALLEST_SCREEN = (60, 18)
 
 
 class PlainView:
-    """A line for each change, and one every few seconds without."""
+    """A view of plain lines: one for each change, and one every few seconds without."""
 
     def __init__(self) -> None:
         self._act: Act | None = None
@@ -54,6 +52,8 @@ class PlainView:
 
 
 class LiveView(PlainView):
+    """A view that redraws the screen in place."""
+
     def __init__(self, console: Console) -> None:
         self._console = console
         self._screen = Screen()

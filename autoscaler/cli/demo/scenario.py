@@ -7,9 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 
-from autoscaler.sandbox.errors import SandboxError
-from autoscaler.sandbox.node import Node
-from autoscaler.sandbox.scenario_cluster import Cluster, JobState
+from autoscaler.cli.demo.cluster import DemoCluster, JobState
+from autoscaler.sandbox import Node, SandboxError
 
 JOB = "thumbnails"
 COMPLETIONS = 72
@@ -26,6 +25,8 @@ _LINGER_SECONDS = 3.0
 
 
 class Act(StrEnum):
+    """A part of the story."""
+
     GROW = "Grow"
     DRAIN = "Drain"
     REGROW = "Regrow"
@@ -47,7 +48,7 @@ NARRATION = {
 
 @dataclass(frozen=True)
 class Moment:
-    """As Kubernetes and the node's ledger have it, not as the controller does."""
+    """The state of the story, as Kubernetes and the node's ledger have it, not as the controller does."""
 
     seconds: float
     act: Act
@@ -59,9 +60,9 @@ class Moment:
 
 
 class Scenario:
-    """Each act waits for the state that it needs, so a slow machine only makes it longer."""
+    """The story's script. Each act waits for the state it needs, so a slow machine only makes it longer."""
 
-    def __init__(self, cluster: Cluster, node: Node, *, patience: float = 90.0) -> None:
+    def __init__(self, cluster: DemoCluster, node: Node, *, patience: float = 90.0) -> None:
         self._cluster = cluster
         self._ledger = node.ledger
         self._patience = patience

@@ -1,0 +1,1 @@
+"""The real servers: fetching, starting and ending them."""

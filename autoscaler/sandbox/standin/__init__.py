@@ -1,0 +1,1 @@
+"""Stand-ins for the scheduler and a kubelet. No container runs."""

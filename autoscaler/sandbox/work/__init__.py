@@ -1,0 +1,1 @@
+"""The work that pods do, and the record of what became of it."""
