@@ -11,7 +11,7 @@ import msgspec
 import typer
 
 from autoscaler.cli.errors import CommandError
-from autoscaler.kube import PODS, Forbidden, KubeClient, KubeError, Priority, Request
+from autoscaler.kube import PODS, ApiRequest, Forbidden, KubeClient, KubeError, Priority
 from autoscaler.telemetry.status import STATUS_VERSION, Status
 
 TIMEOUT_SECONDS = 20.0
@@ -99,7 +99,7 @@ class Proxied:
     async def read(self, query: Mapping[str, str]) -> Status:
         try:
             path = f"{PODS.path(self.namespace, self.pod)}:{self.port}/proxy/status"
-            request = Request("get", path, PODS, self.namespace, "proxy", query)
+            request = ApiRequest("get", path, PODS, self.namespace, "proxy", query)
             return _decode(await self.client.send(request, Priority.NORMAL, TIMEOUT_SECONDS), self)
         except KubeError as error:
             verb = "not allowed to reach" if isinstance(error, Forbidden) else "cannot reach"

@@ -19,7 +19,7 @@ from autoscaler.controller.settings import (
     PORT_ANNOTATION,
 )
 from autoscaler.kube import LEASES, PODS, Forbidden, KubeClient, KubeError, KubeObject, Lease, Resource
-from autoscaler.kube.objects import Narrow, PodStatus
+from autoscaler.kube.model.objects import Narrow, PodStatus
 from autoscaler.telemetry.status import STATUS_VERSION, Status
 
 T = TypeVar("T")

@@ -1,9 +1,10 @@
 """Talking to Kubernetes: client, discovery, watches, resizing, Events and leader election."""
 
-from autoscaler.kube.cache import Cache
-from autoscaler.kube.client import FIELD_MANAGER, KubeClient
-from autoscaler.kube.discovery import Discovery, ScaleEndpoint, ScaleResolver
-from autoscaler.kube.discovery_cache import CachedDiscovery
+from autoscaler.kube.connection.client import FIELD_MANAGER, KubeClient
+from autoscaler.kube.connection.limiter import Priority, RateLimiter
+from autoscaler.kube.connection.replies import ApiRequest, Guard
+from autoscaler.kube.discovery.cache import CachedDiscovery
+from autoscaler.kube.discovery.resolver import Discovery, ScaleEndpoint, ScaleResolver
 from autoscaler.kube.election import LeaderElection, LeaseTimings
 from autoscaler.kube.errors import (
     AmbiguousKind,
@@ -21,8 +22,7 @@ from autoscaler.kube.errors import (
     WriteRefused,
 )
 from autoscaler.kube.events import EventRecorder, EventType
-from autoscaler.kube.limiter import Priority, RateLimiter
-from autoscaler.kube.objects import (
+from autoscaler.kube.model.objects import (
     ConfigMap,
     Hpa,
     Job,
@@ -33,51 +33,39 @@ from autoscaler.kube.objects import (
     Pod,
     selector_string,
 )
-from autoscaler.kube.replies import Guard, Request
-from autoscaler.kube.resizer import (
+from autoscaler.kube.model.resources import (
+    CONFIG_MAPS,
+    CRON_JOBS,
+    EVENTS,
+    JOBS,
+    LEASES,
+    PODS,
+    ObjectRef,
+    Resource,
+)
+from autoscaler.kube.model.scale_versions import Scale
+from autoscaler.kube.resizing.resizer import (
     DELETION_COST,
     JobResizer,
-    MemoryResizer,
     Resizer,
     ScaleResizer,
     Size,
     set_deletion_cost,
 )
-from autoscaler.kube.resources import (
-    CONFIG_MAPS,
-    CRON_JOBS,
-    DEPLOYMENTS,
-    EVENTS,
-    HPAS,
-    JOBS,
-    LEASES,
-    PODS,
-    REPLICA_SETS,
-    REPLICATION_CONTROLLERS,
-    STATEFUL_SETS,
-    ObjectRef,
-    Resource,
-)
-from autoscaler.kube.scale import ScaleClient
-from autoscaler.kube.scale_versions import Scale
+from autoscaler.kube.resizing.scale_client import ScaleClient
 from autoscaler.kube.watch import Watch
 
 __all__ = [
     "CONFIG_MAPS",
     "CRON_JOBS",
     "DELETION_COST",
-    "DEPLOYMENTS",
     "EVENTS",
     "FIELD_MANAGER",
-    "HPAS",
     "JOBS",
     "LEASES",
     "PODS",
-    "REPLICATION_CONTROLLERS",
-    "REPLICA_SETS",
-    "STATEFUL_SETS",
     "AmbiguousKind",
-    "Cache",
+    "ApiRequest",
     "CachedDiscovery",
     "ConfigMap",
     "Conflict",
@@ -99,7 +87,6 @@ __all__ = [
     "LeaderElection",
     "Lease",
     "LeaseTimings",
-    "MemoryResizer",
     "Metadata",
     "NotFound",
     "NotScalable",
@@ -107,7 +94,6 @@ __all__ = [
     "Pod",
     "Priority",
     "RateLimiter",
-    "Request",
     "Resizer",
     "Resource",
     "Scale",

@@ -13,10 +13,10 @@ from typing import NoReturn
 
 from tenacity import AsyncRetrying, retry_if_exception_type, wait_fixed
 
-from autoscaler.kube.client import KubeClient
+from autoscaler.kube.connection.client import KubeClient
 from autoscaler.kube.errors import Conflict, KubeError, NotFound, Transient
-from autoscaler.kube.objects import Lease
-from autoscaler.kube.resources import LEASES
+from autoscaler.kube.model.objects import Lease
+from autoscaler.kube.model.resources import LEASES
 
 
 def _steady_clock() -> float:
@@ -28,7 +28,7 @@ def _steady_clock() -> float:
 
 @dataclass(frozen=True)
 class LeaseTimings:
-    """In seconds."""
+    """The intervals of an election, in seconds."""
 
     duration: int = 15
     """A standby takes over after it has seen no renewal for this long."""
@@ -44,7 +44,9 @@ class LeaseTimings:
 
 
 class LeaderElection:
-    """Pass `is_leader` as the guard of every write, and stop the writers before cancelling `run`.
+    """One process's campaign for a Lease.
+
+    Pass `is_leader` as the guard of every write, and stop the writers before cancelling `run`.
 
     `labels` and `annotations` are put on the Lease while we hold it.
     """

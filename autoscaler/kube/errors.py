@@ -5,7 +5,10 @@
 
 
 class KubeError(Exception):
-    """`status` is the HTTP status, if there was a reply; `retry_after` is the pause it asked for."""
+    """A failure in talking to the API server.
+
+    `status` is the HTTP status, if there was a reply; `retry_after` is the pause it asked for.
+    """
 
     def __init__(self, message: str, *, status: int | None = None, retry_after: float | None = None) -> None:
         super().__init__(message)

@@ -10,11 +10,11 @@ from datetime import UTC, datetime
 from typing import Literal, NamedTuple, Self
 
 from autoscaler.kube.backoff import retrying_transient
-from autoscaler.kube.client import FIELD_MANAGER, KubeClient
+from autoscaler.kube.connection.client import FIELD_MANAGER, KubeClient
+from autoscaler.kube.connection.limiter import Priority
 from autoscaler.kube.errors import Conflict, KubeError, NotFound
-from autoscaler.kube.limiter import Priority
-from autoscaler.kube.objects import KubeObject
-from autoscaler.kube.resources import EVENTS, ObjectRef
+from autoscaler.kube.model.objects import KubeObject
+from autoscaler.kube.model.resources import EVENTS, ObjectRef
 
 EventType = Literal["Normal", "Warning"]
 
@@ -23,6 +23,8 @@ _REMEMBERED_EVENTS = 4096
 
 
 class _Event(NamedTuple):
+    """What an Event says. Equal ones are folded into one."""
+
     about: ObjectRef
     type: EventType
     reason: str
@@ -31,15 +33,17 @@ class _Event(NamedTuple):
 
 @dataclass(slots=True)
 class _Occurrences:
+    """How often, and when, an Event has happened since it was last sent."""
+
     count: int
     first: datetime
     last: datetime
 
 
 class EventRecorder:
-    """Use as `async with`: leaving flushes what is queued, for at most `flush_timeout` seconds.
+    """A queue of Events, and the task that sends them.
 
-    `sent`, `failed` and `dropped` count Events; a repeat that was folded before it left counts once.
+    Use as `async with`: leaving flushes what is queued, for at most `flush_timeout` seconds.
     """
 
     def __init__(
@@ -51,7 +55,7 @@ class EventRecorder:
         flush_timeout: float = 2.0,
         on_error: Callable[[KubeError], None] | None = None,
     ) -> None:
-        self.sent = self.failed = self.dropped = self.queued = 0
+        self._queued = 0
         self._client = client
         self._instance = instance
         self._max_queued = max_queued
@@ -72,7 +76,6 @@ class EventRecorder:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self.flush(), self._flush_timeout)
         finally:
-            self.dropped += self.queued
             self._sender.cancel()
             await asyncio.wait([self._sender])
         if not self._sender.cancelled():
@@ -87,10 +90,9 @@ class EventRecorder:
             queue[event].last = now
             return
         queue[event] = _Occurrences(1, now, now)
-        self.queued += 1
-        if self.queued > self._max_queued:
+        self._queued += 1
+        if self._queued > self._max_queued:
             self._take(max(self._queues, key=lambda namespace: len(self._queues[namespace])))
-            self.dropped += 1
         self._idle.clear()
         self._work.set()
 
@@ -103,7 +105,7 @@ class EventRecorder:
         taken = queue.popitem(last=False)
         if queue:
             self._queues[namespace] = queue
-        self.queued -= 1
+        self._queued -= 1
         return taken
 
     async def _send_forever(self) -> None:
@@ -115,12 +117,7 @@ class EventRecorder:
                 try:
                     # Safe to repeat: the name is fixed, and the count is absolute.
                     await retrying_transient(3)(self._send, event, occurrences, name)
-                    self.sent += 1
-                except asyncio.CancelledError:
-                    self.dropped += 1
-                    raise
                 except KubeError as error:
-                    self.failed += 1
                     if self._on_error:
                         self._on_error(error)
             self._work.clear()

@@ -11,11 +11,17 @@ import msgspec
 from tenacity import AsyncRetrying, retry_if_exception_type
 
 from autoscaler.kube.backoff import backoff
-from autoscaler.kube.client import PAGE_SIZE, KubeClient, ListMetadata, accept_header, selector_query
+from autoscaler.kube.connection.client import (
+    PAGE_SIZE,
+    KubeClient,
+    ListMetadata,
+    accept_header,
+    selector_query,
+)
+from autoscaler.kube.connection.replies import ApiRequest, ErrorStatus, decode, failure, read_status
 from autoscaler.kube.errors import Gone, Invalid, KubeError, Transient
-from autoscaler.kube.objects import KubeObject
-from autoscaler.kube.replies import Request, Status, decode, failure, read_status
-from autoscaler.kube.resources import Resource
+from autoscaler.kube.model.objects import KubeObject
+from autoscaler.kube.model.resources import Resource
 
 T = TypeVar("T", bound=KubeObject)
 
@@ -27,30 +33,38 @@ _STABLE_SECONDS = 2.0
 _EXPECTED_WITHIN = 0.75
 
 
-class _Event(msgspec.Struct, gc=False):
+class _WatchEvent(msgspec.Struct, gc=False):
+    """One line of a watch stream, with its object still undecoded."""
+
     type: str
     object: msgspec.Raw
 
 
 class _Bookmark(msgspec.Struct):
+    """An event that only moves the version to resume from."""
+
     metadata: ListMetadata
 
 
 class _Identifiers(msgspec.Struct, rename="camel"):
+    """An object's UID and version."""
+
     uid: str
     resource_version: str
 
 
 class _Identified(msgspec.Struct):
+    """The least that can be read of an object that fails to decode."""
+
     metadata: _Identifiers
 
 
 class Watch(Generic[T]):
-    """Reports changes through callbacks, and keeps no objects.
+    """A list and watch of one kind, which reports changes through callbacks and keeps no objects.
 
     A list reports every object as changed, and then what vanished, with None for the final object; so a
     name's new owner may be reported before its old one is deleted. An object that stops matching the
-    selectors counts as deleted. `known_uids` gives the UIDs that the caller holds from this watch, and
+    selector counts as deleted. `known_uids` gives the UIDs that the caller holds from this watch, and
     saves keeping them twice. An exception from a callback ends `run`.
     """
 
@@ -61,7 +75,6 @@ class Watch(Generic[T]):
         into: type[T],
         namespace: str | None = None,
         label_selector: str | None = None,
-        field_selector: str | None = None,
         metadata_only: bool = False,
         *,
         on_change: Callable[[T], None],
@@ -84,7 +97,6 @@ class Watch(Generic[T]):
         self._client = client
         self._decoder = msgspec.json.Decoder(into)
         self._label_selector = label_selector
-        self._field_selector = field_selector
         self._metadata_only = metadata_only
         self._on_change = on_change
         self._on_delete = on_delete
@@ -142,7 +154,6 @@ class Watch(Generic[T]):
             msgspec.Raw,
             self.namespace,
             label_selector=self._label_selector,
-            field_selector=self._field_selector,
             metadata_only=self._metadata_only,
             page_size=self._page_size,
             priority=None,
@@ -163,14 +174,14 @@ class Watch(Generic[T]):
         # The server ends a healthy stream before the silence timeout, so quiet is not taken for a fault.
         lifetime = max(1, int(self._silence * random.uniform(0.6, 0.8)))
         query = {
-            **selector_query(self._label_selector, self._field_selector),
+            **selector_query(self._label_selector),
             "watch": "true",
             "allowWatchBookmarks": "true",
             "resourceVersion": self._version or "",
             "timeoutSeconds": str(lifetime),
         }
         path, accept = self.resource.path(self.namespace), accept_header(self._metadata_only)
-        request = Request("watch", path, self.resource, self.namespace, query=query, accept=accept)
+        request = ApiRequest("watch", path, self.resource, self.namespace, query=query, accept=accept)
         settling = None
         try:
             async with (
@@ -188,7 +199,7 @@ class Watch(Generic[T]):
                             self._patience.reschedule(None)
                     for line in lines:
                         if line and not line.isspace():
-                            self._handle(decode(line, _Event, request), request)
+                            self._handle(decode(line, _WatchEvent, request), request)
         except TimeoutError:
             raise Transient(f"the watch of {self.resource} is silent about a change: reopening it") from None
         finally:
@@ -196,13 +207,13 @@ class Watch(Generic[T]):
             if settling is not None:
                 settling.cancel()
 
-    def _handle(self, event: _Event, request: Request) -> None:
+    def _handle(self, event: _WatchEvent, request: ApiRequest) -> None:
         if event.type in ("ADDED", "MODIFIED", "DELETED"):
             self._version = self._deliver(event.object, deleted=event.type == "DELETED")[1]
         elif event.type == "BOOKMARK":
             self._version = decode(event.object, _Bookmark, request).metadata.resource_version
         else:
-            status = read_status(event.object) or Status(message="an event of no known type")
+            status = read_status(event.object) or ErrorStatus(message="an event of no known type")
             raise failure(request, status.code, status.message, {})
 
     def _deliver(self, raw: msgspec.Raw, *, deleted: bool) -> tuple[str, str]:
@@ -212,7 +223,7 @@ class Watch(Generic[T]):
             uid, version = item.metadata.uid, item.metadata.resource_version
         except ValueError as error:
             # One unreadable object must not hide all the others.
-            identifiers = decode(raw, _Identified, Request("read", str(self.resource))).metadata
+            identifiers = decode(raw, _Identified, ApiRequest("read", str(self.resource))).metadata
             item, uid, version = None, identifiers.uid, identifiers.resource_version
             self._on_error(Invalid(f"cannot read {self.resource.kind} {uid!r}: {error}"))
         if deleted:

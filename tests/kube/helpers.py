@@ -7,6 +7,12 @@ from contextlib import asynccontextmanager, suppress
 from autoscaler.kube import Resource
 from tests.support import eventually
 
+DEPLOYMENTS = Resource("apps", "v1", "deployments", "Deployment")
+HPAS = Resource("autoscaling", "v2", "horizontalpodautoscalers", "HorizontalPodAutoscaler")
+REPLICA_SETS = Resource("apps", "v1", "replicasets", "ReplicaSet")
+REPLICATION_CONTROLLERS = Resource("", "v1", "replicationcontrollers", "ReplicationController")
+STATEFUL_SETS = Resource("apps", "v1", "statefulsets", "StatefulSet")
+
 
 @asynccontextmanager
 async def running(service):

@@ -5,7 +5,11 @@ import pytest
 from autoscaler import kube
 from autoscaler.kube import CONFIG_MAPS, JOBS, PODS, ConfigMap, Job, KubeClient, KubeObject, Pod, Priority
 from autoscaler.sandbox import faults
-from tests.kube.helpers import configmap
+from tests.kube.helpers import (
+    DEPLOYMENTS,
+    HPAS,
+    configmap,
+)
 from tests.support import eventually, job
 
 CHANGE = {"data": {"a": "changed"}}
@@ -44,7 +48,7 @@ async def test_jobs_and_pods_decode(client, api, namespace, manual_node):
     await eventually(lambda: api.get("jobs/x")["status"].get("failedIndexes"))
     found = await client.get(JOBS, Job, namespace, "x")
     assert (found.spec.completions, found.spec.completion_mode) == (3, "Indexed")
-    assert (found.spec.backoff_limit_per_index, found.status.failed_indexes) == (0, "0")
+    assert found.status.failed_indexes == "0"
     assert found.status.start_time >= found.metadata.creation_timestamp
     assert pod.metadata.controller.uid == found.metadata.uid
     selected = await client.list_all(PODS, Pod, label_selector=kube.selector_string(found.spec.selector))
@@ -54,7 +58,7 @@ async def test_jobs_and_pods_decode(client, api, namespace, manual_node):
 async def test_an_hpa_decodes(client, api, namespace):
     spec = {"maxReplicas": 2, "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "d"}}
     api.post("horizontalpodautoscalers", {"metadata": {"name": "h"}, "spec": spec})
-    [hpa] = await client.list_all(kube.HPAS, kube.Hpa, namespace)
+    [hpa] = await client.list_all(HPAS, kube.Hpa, namespace)
     assert (hpa.spec.scale_target_ref.kind, hpa.spec.scale_target_ref.name) == ("Deployment", "d")
 
 
@@ -76,14 +80,12 @@ async def test_errors_are_typed_and_requests_counted(sandbox, namespace):
             await client.create(CONFIG_MAPS, ConfigMap, namespace, configmap("x"))
         with pytest.raises(kube.Invalid, match="not a key"):
             await client.patch(CONFIG_MAPS, ConfigMap, namespace, "x", {"data": {"not a key": ""}})
-        await client.delete(CONFIG_MAPS, namespace, "x")
         with pytest.raises(kube.NotFound):
-            await client.get(CONFIG_MAPS, ConfigMap, namespace, "x")
+            await client.get(CONFIG_MAPS, ConfigMap, namespace, "y")
     assert counted == [
         ("create", "201"),
         ("create", "409"),
         ("patch", "422"),
-        ("delete", "200"),
         ("get", "404"),
     ]
 
@@ -93,7 +95,7 @@ async def test_forbidden_names_the_rule_to_add(sandbox, namespace):
         sandbox.kubernetes.service_account_kubeconfig(namespace, "nobody")
     ) as client:
         with pytest.raises(kube.Forbidden) as namespaced:
-            await client.patch(kube.DEPLOYMENTS, KubeObject, namespace, "x", {}, subresource="scale")
+            await client.patch(DEPLOYMENTS, KubeObject, namespace, "x", {}, subresource="scale")
         with pytest.raises(kube.Forbidden) as everywhere:
             await client.list_all(PODS, Pod)
     rule = '{apiGroups: ["apps"], resources: ["deployments/scale"], verbs: ["patch"]}'
@@ -125,13 +127,13 @@ async def test_a_read_is_retried_and_a_write_is_not(proxied, api_proxy, api, nam
     assert [request.method for request in api_proxy.requests] == ["GET", "GET", "PATCH"]
 
 
-async def test_a_delete_whose_reply_is_lost_is_not_repeated(proxied, api_proxy, api, namespace):
+async def test_a_write_whose_reply_is_lost_is_not_repeated(proxied, api_proxy, api, namespace):
     api.create(configmap("x"))
     await proxied.get(CONFIG_MAPS, ConfigMap, namespace, "x")
     api_proxy.inject(faults.LoseReply())
     with pytest.raises(kube.Transient):
-        await proxied.delete(CONFIG_MAPS, namespace, "x")
-    assert [request.method for request in api_proxy.requests] == ["GET", "DELETE"]
+        await proxied.patch(CONFIG_MAPS, ConfigMap, namespace, "x", CHANGE)
+    assert [request.method for request in api_proxy.requests] == ["GET", "PATCH"]
 
 
 async def test_retry_after_is_honoured(proxied, api_proxy, namespace):

@@ -13,8 +13,9 @@ import yaml
 from aiohttp import web
 from yarl import URL
 
-from autoscaler.kube import JOBS, CredentialsError, Job, KubeClient, Request, Unauthorized, identity
-from autoscaler.kube.credentials import proxy_for
+from autoscaler.kube import JOBS, ApiRequest, CredentialsError, Job, KubeClient, Unauthorized
+from autoscaler.kube.auth import identity
+from autoscaler.kube.auth.credentials import proxy_for
 from tests.support import eventually
 
 # Prints the contents of `issued.json` beside it, and logs each run.
@@ -63,7 +64,7 @@ def cluster(sandbox, tmp_path):
 
 async def who_am_i(client):
     path = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
-    reply = await client.send(Request("create", path, body=b"{}"), None)
+    reply = await client.send(ApiRequest("create", path, body=b"{}"), None)
     return json.loads(reply)["status"]["userInfo"]["username"].rpartition(":")[2]
 
 
@@ -168,12 +169,12 @@ async def test_client_certificates_from_files_and_from_a_plugin(tmp_path, monkey
     async with server_that_names_the_client_certificate(authority) as cluster:
         user = {"client-certificate": "me.pem", "client-key": "me.pem"}
         async with KubeClient.connect(write_config(tmp_path / "config", cluster, user)) as client:
-            assert await client.read(Request("get", "/"), str) == "file"
+            assert await client.read(ApiRequest("get", "/"), str) == "file"
         issue_certificate("first")
         async with KubeClient.connect(write_config(tmp_path / "config", cluster, {"exec": EXEC})) as client:
             for name in ("second", "third"):
                 issue_certificate(name)
-                assert await client.read(Request("get", "/"), str) == name
+                assert await client.read(ApiRequest("get", "/"), str) == name
 
 
 async def test_a_hung_plugin_is_stopped(cluster, tmp_path, monkeypatch):

@@ -6,7 +6,13 @@ import pytest
 from autoscaler import kube
 from autoscaler.kube import CachedDiscovery, Discovery, ScaleEndpoint
 from autoscaler.sandbox import faults
-from tests.kube.helpers import custom_resource
+from tests.kube.helpers import (
+    DEPLOYMENTS,
+    HPAS,
+    REPLICATION_CONTROLLERS,
+    STATEFUL_SETS,
+    custom_resource,
+)
 from tests.support import eventually
 
 
@@ -14,10 +20,10 @@ async def test_kinds_resolve_as_in_kubectl(client):
     discovery = Discovery(client)
     for kind in ("Job", "job", "jobs", "JOBS", "jobs.batch", "job.v1.batch"):
         assert await discovery.resolve_kind(kind) == kube.JOBS
-    assert await discovery.resolve_kind("deploy") == kube.DEPLOYMENTS
-    assert await discovery.resolve_kind("sts", "apps/v1") == kube.STATEFUL_SETS
-    assert await discovery.resolve_kind("rc", "v1") == kube.REPLICATION_CONTROLLERS
-    assert await discovery.resolve_kind("hpa") == kube.HPAS
+    assert await discovery.resolve_kind("deploy") == DEPLOYMENTS
+    assert await discovery.resolve_kind("sts", "apps/v1") == STATEFUL_SETS
+    assert await discovery.resolve_kind("rc", "v1") == REPLICATION_CONTROLLERS
+    assert await discovery.resolve_kind("hpa") == HPAS
     assert not (await discovery.resolve_kind("node")).namespaced
 
 
@@ -50,7 +56,7 @@ async def test_a_custom_kind_in_two_groups_is_ambiguous_but_a_built_in_one_wins(
 async def test_scale_endpoints(client):
     discovery = Discovery(client)
     endpoint = await discovery.resolve_scale("apps", "deployments")
-    assert endpoint == ScaleEndpoint(kube.DEPLOYMENTS, "autoscaling/v1")
+    assert endpoint == ScaleEndpoint(DEPLOYMENTS, "autoscaling/v1")
     with pytest.raises(kube.NotScalable, match="no scale subresource"):
         await discovery.resolve_scale("batch", "jobs")
     with pytest.raises(kube.UnknownKind):
@@ -67,7 +73,7 @@ async def test_a_scale_of_unknown_version_is_refused(proxied, api_proxy):
 async def test_an_unavailable_group_breaks_no_other(proxied, api_proxy):
     api_proxy.inject(faults.status(503), path="^/apis/policy/")
     discovery = Discovery(proxied)
-    assert (await discovery.resolve_scale("apps", "deployments")).resource == kube.DEPLOYMENTS
+    assert (await discovery.resolve_scale("apps", "deployments")).resource == DEPLOYMENTS
     assert await discovery.resolve_kind("lease") == kube.LEASES
     with pytest.raises(kube.UnknownKind, match=r"did not answer.*policy"):
         await discovery.resolve_kind("pdb")

@@ -63,25 +63,27 @@ async def test_a_flood_from_one_namespace_neither_drops_nor_delays_another(proxi
             recorder.record(about, "Normal", "Scaled", str(number))
             if number == 10:
                 recorder.record(replace(about, namespace="default"), "Normal", "Scaled", "quiet")
-    assert (recorder.sent, recorder.dropped) == (4, 47)
+    assert len(api_proxy.requests) == 4
     assert set(counts(api)) == {"47", "48", "49"}
     assert any("/default/" in request.path for request in api_proxy.requests[:2])
 
 
-async def test_a_lost_reply_makes_no_duplicate_and_failures_are_counted(proxied, api_proxy, api, about):
+async def test_a_lost_reply_makes_no_duplicate_and_failures_are_reported(proxied, api_proxy, api, about):
     errors = []
     api_proxy.inject(faults.status(403), times=1)
     api_proxy.inject(faults.LoseReply(), times=1)
     async with EventRecorder(proxied, flush_timeout=30, on_error=errors.append) as recorder:
         recorder.record(about, "Normal", "Scaled", "refused")
         recorder.record(about, "Normal", "Scaled", "lost")
-    assert (recorder.sent, recorder.failed, len(errors)) == (1, 1, 1)
+    assert [error.status for error in errors] == [403]
     assert [event["message"] for event in api.events("x")] == ["lost"]
 
 
 async def test_stopping_does_not_wait_for_a_dead_server(proxied, api_proxy, about):
     api_proxy.inject(faults.Silence())
-    async with EventRecorder(proxied, flush_timeout=0.1) as recorder:
+    errors = []
+    async with EventRecorder(proxied, flush_timeout=0.1, on_error=errors.append) as recorder:
         for message in "abc":
             recorder.record(about, "Normal", "Scaled", message)
-    assert (recorder.sent, recorder.dropped) == (0, 3)
+    assert len(api_proxy.requests) <= 1
+    assert errors == []  # It left before the first request could time out.

@@ -5,12 +5,12 @@ import sys
 
 import pytest
 
-OURS = "import autoscaler.kube.transport\n"
+OURS = "import autoscaler.kube.connection.transport\n"
 USE_THE_REST = """
 import kubernetes_asyncio
 from kubernetes_asyncio import client, watch
 from kubernetes_asyncio.client.models import V1Job
-from autoscaler.kube.library import Configuration
+from autoscaler.kube.auth.library import Configuration
 
 assert client.V1Job is V1Job and client.Configuration is Configuration
 print(V1Job(kind="Job").kind, client.BatchV1Api.__name__, watch.Watch.__name__)

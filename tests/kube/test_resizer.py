@@ -7,10 +7,17 @@ from dataclasses import replace
 import pytest
 
 from autoscaler import kube
-from autoscaler.kube import JobResizer, KubeClient, MemoryResizer, ObjectRef, Resource
+from autoscaler.kube import JobResizer, KubeClient, ObjectRef, Resource
 from autoscaler.sandbox import Sandbox
-from tests.kube.helpers import custom_resource
+from tests.kube.helpers import (
+    DEPLOYMENTS,
+    REPLICA_SETS,
+    REPLICATION_CONTROLLERS,
+    STATEFUL_SETS,
+    custom_resource,
+)
 from tests.support import Api, deployment, eventually, job, statefulset
+from tests.support.resizer import MemoryResizer
 
 OLD_KINDS = [
     Resource(*version.split("/"), f"{kind.lower()}s", kind)
@@ -23,7 +30,7 @@ OLD_KINDS = [
         ("apps/v1beta2", "StatefulSet"),
     ]
 ]
-KINDS = [kube.JOBS, kube.DEPLOYMENTS, kube.STATEFUL_SETS, kube.REPLICA_SETS, kube.REPLICATION_CONTROLLERS]
+KINDS = [kube.JOBS, DEPLOYMENTS, STATEFUL_SETS, REPLICA_SETS, REPLICATION_CONTROLLERS]
 SET_SELECTOR = {"matchExpressions": [{"key": "app", "operator": "In", "values": ["other", "x"]}]}
 
 
@@ -70,11 +77,10 @@ async def check_contract(resizer, target, selector):
         before, after = await resize(resizer, target, replicas, guard=lambda: True)
         assert (after.replicas, after.uid, after.selector) == (replicas, first.uid, selector)
         assert after.resource_version != before.resource_version
-        assert after.generation == (before.generation and before.generation + 1)
         assert (await resizer.read(target)).replicas == replicas
 
     before, after = await resize(resizer, target, 2)
-    assert after.generation == before.generation
+    assert after.resource_version == before.resource_version
 
     current = after.resource_version
     with pytest.raises(kube.Conflict):
@@ -106,7 +112,7 @@ async def test_built_in_kinds(client, api, namespace, resource):
     assert stored["spec"]["parallelism" if resource == kube.JOBS else "replicas"] == 2
 
 
-@pytest.mark.parametrize("resource", [kube.JOBS, kube.DEPLOYMENTS], ids=str)
+@pytest.mark.parametrize("resource", [kube.JOBS, DEPLOYMENTS], ids=str)
 async def test_we_write_as_our_own_field_manager(client, api, namespace, resource):
     # Apart from the contract, since a write of 0 through /scale leaves the field without an owner.
     create(api, resource)

@@ -4,14 +4,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autoscaler.kube import LabelSelector, Scale, selector_string
-from autoscaler.kube.objects import Requirement
-from autoscaler.kube.scale_versions import SCALE_VERSIONS, WireScale, from_wire, to_wire
+from autoscaler.kube.model.objects import MatchExpression
+from autoscaler.kube.model.scale_versions import SCALE_VERSIONS, WireScale, from_wire, to_wire
 
 words = st.text("abz019", min_size=1, max_size=4)
 keys = st.builds("{}{}".format, st.sampled_from(["", "example.com/", "a-b_"]), words)
 labels = st.dictionaries(keys, words | st.just(""), max_size=3)
 requirements = st.builds(
-    Requirement, keys, st.sampled_from(["In", "NotIn", "Exists", "DoesNotExist"]), st.tuples(words, words)
+    MatchExpression, keys, st.sampled_from(["In", "NotIn", "Exists", "DoesNotExist"]), st.tuples(words, words)
 )
 selectors = st.builds(LabelSelector, labels, st.lists(requirements, max_size=2).map(tuple))
 counts = st.integers(0, 2**31 - 1)
@@ -52,10 +52,10 @@ def test_another_object_is_not_a_scale_of_zero():
 
 def test_selectors_are_written_in_kubectl_syntax():
     expressions = (
-        Requirement("c", "In", ("y", "x")),
-        Requirement("d", "NotIn", ("z",)),
-        Requirement("e", "Exists"),
-        Requirement("f", "DoesNotExist"),
+        MatchExpression("c", "In", ("y", "x")),
+        MatchExpression("d", "NotIn", ("z",)),
+        MatchExpression("e", "Exists"),
+        MatchExpression("f", "DoesNotExist"),
     )
     selector = LabelSelector({"b": "2", "a": "1"}, expressions)
     assert selector_string(selector) == "a=1,b=2,c in (x,y),d notin (z),e,!f"

@@ -4,10 +4,10 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from autoscaler.kube import CONFIG_MAPS, Cache, ConfigMap, Forbidden, Gone, KubeClient, Priority, Watch
+from autoscaler.kube import CONFIG_MAPS, ConfigMap, Forbidden, Gone, KubeClient, Priority, Watch
 from autoscaler.sandbox import faults
 from tests.kube.helpers import configmap, running
-from tests.support import consistently, eventually
+from tests.support import eventually
 
 
 class Log:
@@ -144,21 +144,3 @@ async def test_many_watches_wait_for_neither_the_limiter_nor_a_connection(sandbo
         await asyncio.gather(*(log.watch.synced.wait() for log in logs))
         api.create(configmap("a"))
         await eventually(lambda: all(log.changed == ["a"] for log in logs), timeout=15)
-
-
-async def test_the_cache_holds_objects_by_uid_through_a_relist(proxied, api_proxy, api, namespace):
-    kept, lost = (api.create(configmap(name, key=name))["metadata"]["uid"] for name in "ab")
-    changed, deleted = [], []
-    cache = Cache(
-        proxied, CONFIG_MAPS, ConfigMap, namespace, on_change=changed.append, on_delete=deleted.append
-    )
-    async with running(cache):
-        await eventually(api_proxy.open_watches)
-        with api_proxy.inject(faults.Expire()):
-            api_proxy.break_watches(faults.Reset())
-            await eventually(lambda: not api_proxy.open_watches())
-            api.delete("configmaps/b")
-            await eventually(lambda: list(cache), equals=[kept])
-        await consistently(lambda: len(changed), equals=2, duration=0.1)
-    assert cache[kept].data == {"key": "a"}
-    assert [item.metadata.uid for item in deleted] == [lost]

@@ -12,11 +12,11 @@ import aiohttp
 from aiohttp.abc import AbstractStreamWriter
 from yarl import URL
 
-from autoscaler.kube.credentials import Credentials
+from autoscaler.kube.auth.credentials import Credentials
+from autoscaler.kube.auth.identity import Proof
+from autoscaler.kube.auth.library import RESTClientObject
+from autoscaler.kube.connection.replies import JSON, ApiRequest, failure, read_status
 from autoscaler.kube.errors import CredentialsError, KubeError, Transient, WriteRefused
-from autoscaler.kube.identity import Proof
-from autoscaler.kube.library import RESTClientObject
-from autoscaler.kube.replies import JSON, Request, failure, read_status
 
 _MAX_EVENT_BYTES = 32 * 2**20  # etcd's objects end at 1.5 MiB, but JSON's escapes can multiply that.
 _MAX_ERROR_BYTES = 2**16
@@ -24,9 +24,12 @@ _NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSErro
 
 
 class _GuardedBody(aiohttp.BytesPayload):
-    """aiohttp holds the headers back until the body is written, so this is the last moment to refuse."""
+    """A write's body, which asks its guard just before it is sent, and is never sent twice.
 
-    def __init__(self, request: Request) -> None:
+    aiohttp holds the headers back until the body is written, so this is the last moment to refuse.
+    """
+
+    def __init__(self, request: ApiRequest) -> None:
         content_type = "application/merge-patch+json" if request.verb == "patch" else JSON
         super().__init__(request.body or b"", content_type=content_type)
         self._guard = request.guard
@@ -44,6 +47,8 @@ class _GuardedBody(aiohttp.BytesPayload):
 
 
 class Transport:
+    """The HTTP connections to the API server, with their credentials."""
+
     def __init__(self, credentials: Credentials, on_request: Callable[[str, str], None] | None) -> None:
         self._configuration = credentials.configuration
         # Requests are bounded by the rate limiter, and a Lease renewal must never wait for a connection.
@@ -67,14 +72,14 @@ class Transport:
         for pool in self._pools:
             await pool.pool_manager.close()
 
-    async def send(self, request: Request, timeout: float) -> bytes:
+    async def send(self, request: ApiRequest, timeout: float) -> bytes:
         try:
             async with await self._start(request, aiohttp.ClientTimeout(total=timeout)) as response:
                 return await response.read()
         except _NETWORK_ERRORS as error:
             raise self._unreachable(request, error) from None
 
-    async def stream(self, request: Request, silence: float) -> AsyncGenerator[list[bytes], None]:
+    async def stream(self, request: ApiRequest, silence: float) -> AsyncGenerator[list[bytes], None]:
         """Yields the reply's lines in batches; the first, empty, batch says that the stream is open."""
         timeout = aiohttp.ClientTimeout(connect=min(silence, 10), sock_read=silence)
         try:
@@ -90,7 +95,7 @@ class Transport:
         except _NETWORK_ERRORS as error:
             raise self._unreachable(request, error) from None
 
-    async def _start(self, request: Request, timeout: aiohttp.ClientTimeout) -> aiohttp.ClientResponse:
+    async def _start(self, request: ApiRequest, timeout: aiohttp.ClientTimeout) -> aiohttp.ClientResponse:
         proof = await self._identity.proof()
         response = await self._exchange(request, proof, timeout)
         if response.status == 401:
@@ -114,7 +119,7 @@ class Transport:
         raise failure(request, response.status, message, response.headers)
 
     async def _exchange(
-        self, request: Request, proof: Proof, timeout: aiohttp.ClientTimeout
+        self, request: ApiRequest, proof: Proof, timeout: aiohttp.ClientTimeout
     ) -> aiohttp.ClientResponse:
         headers = [*self._headers, ("Accept", request.accept)]
         if proof.authorization:
@@ -162,7 +167,7 @@ class Transport:
         except OSError as error:
             raise CredentialsError(f"cannot load the TLS certificates: {error}") from None
 
-    def _unreachable(self, request: Request, error: Exception) -> KubeError:
+    def _unreachable(self, request: ApiRequest, error: Exception) -> KubeError:
         # aiohttp's own messages can quote a proxy's address, password included.
         if isinstance(error, aiohttp.ClientConnectorCertificateError):
             why = getattr(error.certificate_error, "verify_message", "verification failed")

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Generic, Self, TypeVar
 import msgspec
 
 from autoscaler.kube.backoff import retrying_transient
+from autoscaler.kube.connection.limiter import Priority, RateLimiter
+from autoscaler.kube.connection.replies import JSON, ApiRequest, Guard, decode
 from autoscaler.kube.errors import Transient, WriteRefused
-from autoscaler.kube.limiter import Priority, RateLimiter
-from autoscaler.kube.objects import KubeObject, Narrow
-from autoscaler.kube.replies import JSON, Guard, Request, decode
-from autoscaler.kube.resources import Resource
+from autoscaler.kube.model.objects import KubeObject, Narrow
+from autoscaler.kube.model.resources import Resource
 
 if TYPE_CHECKING:
-    from autoscaler.kube.transport import Transport
+    from autoscaler.kube.connection.transport import Transport
 
 T = TypeVar("T")
 
@@ -29,12 +29,16 @@ _WRITE_QUERY = {"fieldManager": FIELD_MANAGER}
 
 
 class ListMetadata(Narrow, frozen=True):
+    """A list's version, and where its next page starts."""
+
     # Required, so that a stray `{}` is not taken for an empty list.
     resource_version: str
     next_page: str = msgspec.field(default="", name="continue")
 
 
 class Page(msgspec.Struct, Generic[T]):
+    """One page of a list."""
+
     metadata: ListMetadata
     items: list[T] | None = None
 
@@ -44,13 +48,15 @@ def accept_header(metadata_only: bool, *, many: bool = False) -> str:
     return f"{JSON};as={kind};g=meta.k8s.io;v=v1,{JSON}" if metadata_only else JSON
 
 
-def selector_query(label_selector: str | None, field_selector: str | None) -> dict[str, str]:
-    selectors = {"labelSelector": label_selector, "fieldSelector": field_selector}
-    return {key: value for key, value in selectors.items() if value}
+def selector_query(label_selector: str | None) -> dict[str, str]:
+    return {"labelSelector": label_selector} if label_selector else {}
 
 
 class _Throttle:
-    """One object's 429 may be a webhook's doing. Two objects' in a row are the server's, and concern all."""
+    """The pause that an overloaded API server has asked for.
+
+    One object's 429 may be a webhook's doing. Two objects' in a row are the server's, and concern all.
+    """
 
     def __init__(self) -> None:
         self._refused_path: str | None = None
@@ -61,7 +67,7 @@ class _Throttle:
         if (left := self._paused_until - time.monotonic()) > 0:
             raise Transient("the API server asked for a pause (HTTP 429 with Retry-After)", retry_after=left)
 
-    def note(self, request: Request, error: Transient | None) -> None:
+    def note(self, request: ApiRequest, error: Transient | None) -> None:
         if error is None or error.status != 429 or not error.retry_after:
             self._refused_path = None
             return
@@ -71,7 +77,9 @@ class _Throttle:
 
 
 class KubeClient:
-    """Reads are retried; writes never are. A `priority` of None bypasses the rate limiter and any pause.
+    """A connection to one cluster's API server.
+
+    Reads are retried; writes never are. A `priority` of None bypasses the rate limiter and any pause.
 
     `timeout` covers one attempt, from when it leaves the limiter. Every failure is a `KubeError`.
     """
@@ -101,8 +109,8 @@ class KubeClient:
     ) -> AsyncIterator[Self]:
         """`on_request` gets each request's verb and its HTTP status, or "error" if there was no reply."""
         # kubernetes-asyncio is slow to import, and a command's --help should not pay for it.
-        from autoscaler.kube.credentials import load_credentials
-        from autoscaler.kube.transport import Transport
+        from autoscaler.kube.auth.credentials import load_credentials
+        from autoscaler.kube.connection.transport import Transport
 
         limiter = RateLimiter(qps, concurrency=concurrency)
         credentials = await load_credentials(kubeconfig, context, environ, service_account)
@@ -127,7 +135,9 @@ class KubeClient:
         timeout: float | None = None,
     ) -> T:
         path = resource.path(namespace, name, subresource)
-        request = Request("get", path, resource, namespace, subresource, accept=accept_header(metadata_only))
+        request = ApiRequest(
+            "get", path, resource, namespace, subresource, accept=accept_header(metadata_only)
+        )
         return await self.read(request, into, priority=priority, attempts=attempts, timeout=timeout)
 
     async def pages(
@@ -137,16 +147,17 @@ class KubeClient:
         namespace: str | None = None,
         *,
         label_selector: str | None = None,
-        field_selector: str | None = None,
         metadata_only: bool = False,
         page_size: int = PAGE_SIZE,
         priority: Priority | None = Priority.NORMAL,
         attempts: int = READ_ATTEMPTS,
     ) -> AsyncGenerator[Page[T], None]:
         """One consistent list, a page at a time."""
-        query = {**selector_query(label_selector, field_selector), "limit": str(page_size)}
+        query = {**selector_query(label_selector), "limit": str(page_size)}
         accept = accept_header(metadata_only, many=True)
-        request = Request("list", resource.path(namespace), resource, namespace, query=query, accept=accept)
+        request = ApiRequest(
+            "list", resource.path(namespace), resource, namespace, query=query, accept=accept
+        )
         page_type = Page[into]  # type: ignore[valid-type]  # msgspec needs the item type at run time.
         while True:
             page = await self.read(
@@ -166,7 +177,6 @@ class KubeClient:
         namespace: str | None = None,
         *,
         label_selector: str | None = None,
-        field_selector: str | None = None,
         metadata_only: bool = False,
         priority: Priority | None = Priority.NORMAL,
     ) -> list[T]:
@@ -175,7 +185,6 @@ class KubeClient:
             into,
             namespace,
             label_selector=label_selector,
-            field_selector=field_selector,
             metadata_only=metadata_only,
             priority=priority,
         )
@@ -191,7 +200,7 @@ class KubeClient:
         priority: Priority | None = Priority.NORMAL,
         guard: Guard | None = None,
     ) -> T:
-        request = Request("create", resource.path(namespace), resource, namespace, query=_WRITE_QUERY)
+        request = ApiRequest("create", resource.path(namespace), resource, namespace, query=_WRITE_QUERY)
         return decode(await self._write(request, body, priority, guard), into, request)
 
     async def patch(
@@ -209,18 +218,12 @@ class KubeClient:
         """A JSON merge patch. With `metadata.resourceVersion` in it, a stale one raises `Conflict`."""
         path = resource.path(namespace, name, subresource)
         accept = accept_header(into is KubeObject and subresource is None)
-        request = Request("patch", path, resource, namespace, subresource, _WRITE_QUERY, accept)
+        request = ApiRequest("patch", path, resource, namespace, subresource, _WRITE_QUERY, accept)
         return decode(await self._write(request, body, priority, guard), into, request)
-
-    async def delete(
-        self, resource: Resource, namespace: str | None, name: str, *, guard: Guard | None = None
-    ) -> None:
-        request = Request("delete", resource.path(namespace, name), resource, namespace)
-        await self._write(request, {"propagationPolicy": "Background"}, Priority.NORMAL, guard)
 
     async def read(
         self,
-        request: Request,
+        request: ApiRequest,
         into: type[T],
         *,
         priority: Priority | None = Priority.NORMAL,
@@ -235,7 +238,9 @@ class KubeClient:
         value: T = await (attempt() if attempts == 1 else retrying_transient(attempts)(attempt))
         return value
 
-    async def send(self, request: Request, priority: Priority | None, timeout: float | None = None) -> bytes:
+    async def send(
+        self, request: ApiRequest, priority: Priority | None, timeout: float | None = None
+    ) -> bytes:
         """One attempt at any request."""
         if priority is None:
             return await self._send_now(request, timeout)
@@ -256,18 +261,18 @@ class KubeClient:
         finally:
             self.limiter.release()
 
-    def stream(self, request: Request, silence: float) -> AsyncGenerator[list[bytes], None]:
+    def stream(self, request: ApiRequest, silence: float) -> AsyncGenerator[list[bytes], None]:
         """The lines of a long reply, in batches, outside the rate limiter."""
         return self._transport.stream(request, silence)
 
-    async def _send_now(self, request: Request, timeout: float | None) -> bytes:
+    async def _send_now(self, request: ApiRequest, timeout: float | None) -> bytes:
         # The transport asks again at the last moment, but a refusal there costs the connection.
         if request.guard is not None and not request.guard():
             raise WriteRefused(f"{request}: no longer allowed")
         return await self._transport.send(request, timeout or self._timeout)
 
     async def _write(
-        self, request: Request, body: object, priority: Priority | None, guard: Guard | None
+        self, request: ApiRequest, body: object, priority: Priority | None, guard: Guard | None
     ) -> bytes:
         request.body, request.guard = msgspec.json.encode(body), guard
         return await self.send(request, priority)

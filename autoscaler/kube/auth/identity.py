@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 
 from autoscaler.kube.errors import CredentialsError
-from autoscaler.kube.objects import Narrow
+from autoscaler.kube.model.objects import Narrow
 
 TOKEN_FILE_SECONDS = 60.0
 PLUGIN_TIMEOUT_SECONDS = 120.0  # Long enough to log in through a browser.
@@ -23,6 +23,8 @@ MIN_REFRESH_SECONDS = 1.0
 
 @dataclass(frozen=True)
 class Proof:
+    """What a request shows to say who sends it, and for how many seconds that holds."""
+
     authorization: str | None = field(default=None, repr=False)
     certificate_and_key: str | None = field(default=None, repr=False)
     lifetime: float = field(default=math.inf, compare=False)
@@ -50,11 +52,15 @@ def token_file(path: Path) -> ProofSource:
 
 
 class _Variable(Narrow, frozen=True):
+    """An exec plugin's environment variable."""
+
     name: str
     value: str
 
 
 class _Plugin(Narrow, frozen=True):
+    """A kubeconfig's `exec` section."""
+
     command: str
     api_version: str
     args: tuple[str, ...] | None = None
@@ -65,6 +71,8 @@ class _Plugin(Narrow, frozen=True):
 
 
 class _Issued(Narrow, frozen=True):
+    """The token or certificate that a plugin gave."""
+
     token: str = ""
     client_certificate_data: str = ""
     client_key_data: str = ""
@@ -72,6 +80,8 @@ class _Issued(Narrow, frozen=True):
 
 
 class _ExecCredential(Narrow, frozen=True):
+    """An exec plugin's output."""
+
     status: _Issued
 
 
@@ -140,7 +150,7 @@ async def _output(plugin: _Plugin, variables: Mapping[str, str], interactive: bo
 
 
 class Identity:
-    """Keeps the current proof. Concurrent callers share one refresh, and refreshes are spaced out."""
+    """The current proof. Concurrent callers share one refresh, and refreshes are spaced out."""
 
     def __init__(self, source: ProofSource) -> None:
         self._source = source

@@ -6,10 +6,12 @@ import msgspec
 
 
 class Narrow(msgspec.Struct, frozen=True, gc=False, rename="camel"):
-    """Decoded JSON has no cycles, so the garbage collector need not track it."""
+    """The base of every decoded type. JSON has no cycles, so the collector need not track it."""
 
 
 class OwnerReference(Narrow, frozen=True):
+    """An object that another belongs to."""
+
     api_version: str = ""
     kind: str = ""
     name: str = ""
@@ -18,6 +20,8 @@ class OwnerReference(Narrow, frozen=True):
 
 
 class Metadata(Narrow, frozen=True):
+    """An object's identity, labels and lifetime."""
+
     name: str
     uid: str
     resource_version: str
@@ -29,7 +33,6 @@ class Metadata(Narrow, frozen=True):
     finalizers: tuple[str, ...] = ()
     creation_timestamp: datetime | None = None
     deletion_timestamp: datetime | None = None
-    deletion_grace_period_seconds: int | None = None
 
     @property
     def controller(self) -> OwnerReference | None:
@@ -42,18 +45,21 @@ class KubeObject(Narrow, frozen=True):
     metadata: Metadata
 
 
-class Condition(Narrow, frozen=True):
+class StatusCondition(Narrow, frozen=True):
+    """One entry of an object's `status.conditions`."""
+
     type: str = ""
     status: str = ""
     reason: str = ""
-    message: str = ""
     last_transition_time: datetime | None = None
 
 
 class HasConditions(Narrow, frozen=True):
-    conditions: tuple[Condition, ...] = ()
+    """A status with conditions."""
 
-    def condition(self, name: str) -> Condition | None:
+    conditions: tuple[StatusCondition, ...] = ()
+
+    def condition(self, name: str) -> StatusCondition | None:
         for condition in self.conditions:
             if condition.type == name:
                 return condition
@@ -64,15 +70,19 @@ class HasConditions(Narrow, frozen=True):
         return condition is not None and condition.status == "True"
 
 
-class Requirement(Narrow, frozen=True):
+class MatchExpression(Narrow, frozen=True):
+    """One term of a selector's `matchExpressions`."""
+
     key: str
     operator: str
     values: tuple[str, ...] = ()
 
 
 class LabelSelector(Narrow, frozen=True):
+    """A selector as manifests write it."""
+
     match_labels: dict[str, str] = {}
-    match_expressions: tuple[Requirement, ...] = ()
+    match_expressions: tuple[MatchExpression, ...] = ()
 
 
 class SchedulingGate(Narrow, frozen=True):
@@ -82,15 +92,21 @@ class SchedulingGate(Narrow, frozen=True):
 
 
 class PodSpec(Narrow, frozen=True):
+    """Where a pod runs, and what keeps it from being scheduled."""
+
     node_name: str = ""
     scheduling_gates: tuple[SchedulingGate, ...] = ()
 
 
 class PodTemplate(Narrow, frozen=True):
+    """What a Job makes its pods from."""
+
     spec: PodSpec = PodSpec()
 
 
 class JobSpec(Narrow, frozen=True):
+    """What a Job is asked to do."""
+
     parallelism: int = 1
     completions: int | None = None
     completion_mode: str = "NonIndexed"
@@ -99,7 +115,6 @@ class JobSpec(Narrow, frozen=True):
     manual_selector: bool = False
     selector: LabelSelector | None = None
     active_deadline_seconds: int | None = None
-    backoff_limit_per_index: int | None = None
     pod_replacement_policy: str | None = None
     template: PodTemplate = PodTemplate()
 
@@ -108,13 +123,13 @@ class UncountedPods(Narrow, frozen=True):
     """UIDs of finished pods that the Job's counters do not include yet."""
 
     succeeded: tuple[str, ...] = ()
-    failed: tuple[str, ...] = ()
 
 
 class JobStatus(HasConditions, frozen=True):
+    """A Job's progress, as the Job controller last counted it."""
+
     active: int = 0
     ready: int | None = None
-    terminating: int | None = None
     succeeded: int = 0
     failed: int = 0
     failed_indexes: str = ""
@@ -124,38 +139,44 @@ class JobStatus(HasConditions, frozen=True):
 
 
 class Job(KubeObject, frozen=True):
+    """A batch/v1 Job."""
+
     spec: JobSpec = JobSpec()
     status: JobStatus = JobStatus()
 
 
 class Running(Narrow, frozen=True):
+    """The state of a container that has started."""
+
     started_at: datetime | None = None
 
 
 class Terminated(Narrow, frozen=True):
-    exit_code: int = 0
+    """The state of a container that has ended."""
+
     started_at: datetime | None = None
     finished_at: datetime | None = None
 
 
 class ContainerState(Narrow, frozen=True):
+    """A container's state. While it waits, neither field is set."""
+
     running: Running | None = None
     terminated: Terminated | None = None
 
 
 class ContainerStatus(Narrow, frozen=True):
-    restart_count: int = 0
+    """One container's part of a pod's status."""
+
     state: ContainerState = ContainerState()
 
 
 class PodStatus(HasConditions, frozen=True):
+    """A pod's progress, as its kubelet last reported it."""
+
     phase: str = "Pending"
     start_time: datetime | None = None
     container_statuses: tuple[ContainerStatus, ...] = ()
-
-    @property
-    def restarts(self) -> int:
-        return sum(container.restart_count for container in self.container_statuses)
 
     @property
     def started_at(self) -> datetime | None:
@@ -173,37 +194,50 @@ class PodStatus(HasConditions, frozen=True):
 
 
 class Pod(KubeObject, frozen=True):
+    """A v1 Pod."""
+
     spec: PodSpec = PodSpec()
     status: PodStatus = PodStatus()
 
 
 class ConfigMap(KubeObject, frozen=True):
+    """A v1 ConfigMap."""
+
     data: dict[str, str] = {}
 
 
 class ScaleTargetRef(Narrow, frozen=True):
+    """The object that an HPA scales."""
+
     api_version: str = ""
     kind: str = ""
     name: str = ""
 
 
 class HpaSpec(Narrow, frozen=True):
+    """An HPA's spec, of which only the target is read."""
+
     scale_target_ref: ScaleTargetRef = ScaleTargetRef()
 
 
 class Hpa(KubeObject, frozen=True):
+    """A HorizontalPodAutoscaler of any version."""
+
     spec: HpaSpec = HpaSpec()
 
 
 class LeaseSpec(Narrow, frozen=True):
+    """Who holds a Lease, and for how long."""
+
     holder_identity: str = ""
     lease_duration_seconds: int | None = None
-    acquire_time: datetime | None = None
     renew_time: datetime | None = None
     lease_transitions: int = 0
 
 
 class Lease(KubeObject, frozen=True):
+    """A coordination.k8s.io/v1 Lease."""
+
     spec: LeaseSpec = LeaseSpec()
 
 

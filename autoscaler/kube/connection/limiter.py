@@ -6,6 +6,8 @@ from collections import OrderedDict, deque
 
 
 class Priority(enum.IntEnum):
+    """How urgent a request is. The lowest goes first."""
+
     URGENT = 0
     """Drain steps, which race the Job controller."""
     NORMAL = 1

@@ -10,16 +10,23 @@ from typing import Any
 
 from yarl import URL
 
+from autoscaler.kube.auth.identity import Identity, Proof, ProofSource, bearer, exec_plugin, token_file
+from autoscaler.kube.auth.kubeconfig import Context, read_context
+from autoscaler.kube.auth.library import (
+    ConfigException,
+    Configuration,
+    InClusterConfigLoader,
+    KubeConfigLoader,
+)
 from autoscaler.kube.errors import CredentialsError
-from autoscaler.kube.identity import Identity, Proof, ProofSource, bearer, exec_plugin, token_file
-from autoscaler.kube.kubeconfig import Context, read_context
-from autoscaler.kube.library import ConfigException, Configuration, InClusterConfigLoader, KubeConfigLoader
 
 _EXEC_EXTENSION = "client.authentication.k8s.io/exec"
 
 
 @dataclass(frozen=True)
 class Credentials:
+    """A cluster's address, and who we are to it."""
+
     configuration: Configuration = field(repr=False)
     identity: Identity
     namespace: str

@@ -64,12 +64,7 @@ class ObjectRef:
 
 CONFIG_MAPS = Resource("", "v1", "configmaps", "ConfigMap")
 CRON_JOBS = Resource("batch", "v1", "cronjobs", "CronJob")
-DEPLOYMENTS = Resource("apps", "v1", "deployments", "Deployment")
 EVENTS = Resource("", "v1", "events", "Event")
-HPAS = Resource("autoscaling", "v2", "horizontalpodautoscalers", "HorizontalPodAutoscaler")
 JOBS = Resource("batch", "v1", "jobs", "Job")
 LEASES = Resource("coordination.k8s.io", "v1", "leases", "Lease")
 PODS = Resource("", "v1", "pods", "Pod")
-REPLICA_SETS = Resource("apps", "v1", "replicasets", "ReplicaSet")
-REPLICATION_CONTROLLERS = Resource("", "v1", "replicationcontrollers", "ReplicationController")
-STATEFUL_SETS = Resource("apps", "v1", "statefulsets", "StatefulSet")

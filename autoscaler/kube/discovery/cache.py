@@ -6,9 +6,9 @@ import time
 from collections import defaultdict
 from typing import Any, TypeVar
 
-from autoscaler.kube.discovery import Discovery, ScaleEndpoint
+from autoscaler.kube.discovery.resolver import Discovery, ScaleEndpoint
 from autoscaler.kube.errors import KubeError
-from autoscaler.kube.resources import Resource
+from autoscaler.kube.model.resources import Resource
 
 T = TypeVar("T")
 
@@ -17,7 +17,7 @@ _SWEEP_FACTOR = 15
 
 
 class CachedDiscovery:
-    """However many misses there are, each document is fetched at most once in `min_refresh` seconds."""
+    """A resolver that remembers. Each document is fetched at most once in `min_refresh` seconds."""
 
     def __init__(self, plain: Discovery, *, min_refresh: float = 2.0) -> None:
         self._fetch = plain.fetch

@@ -9,7 +9,7 @@ from typing import TypeVar
 import msgspec
 
 from autoscaler.kube import errors
-from autoscaler.kube.resources import Resource
+from autoscaler.kube.model.resources import Resource
 
 T = TypeVar("T")
 
@@ -19,7 +19,7 @@ Guard = Callable[[], bool]
 JSON = "application/json"
 MAX_RETRY_AFTER_SECONDS = 60.0
 _MAX_MESSAGE_LENGTH = 1000
-_METHODS = {"create": "POST", "patch": "PATCH", "delete": "DELETE"}
+_METHODS = {"create": "POST", "patch": "PATCH"}
 _ERRORS: dict[int, type[errors.KubeError]] = {
     401: errors.Unauthorized,
     403: errors.Forbidden,
@@ -32,8 +32,8 @@ _ERRORS: dict[int, type[errors.KubeError]] = {
 
 
 @dataclass(slots=True)
-class Request:
-    """`verb` is RBAC's: get, list, watch, create, patch or delete."""
+class ApiRequest:
+    """One request to the API server. `verb` is RBAC's: get, list, watch, create or patch."""
 
     verb: str
     path: str
@@ -53,28 +53,30 @@ class Request:
         return f"{self.verb} {self.path}"
 
 
-class Status(msgspec.Struct):
+class ErrorStatus(msgspec.Struct):
+    """The Status object in which the API server explains a failure."""
+
     kind: str = ""
     code: int = 500
     message: str = ""
 
 
-def decode(body: bytes | msgspec.Raw, into: type[T], request: Request) -> T:
+def decode(body: bytes | msgspec.Raw, into: type[T], request: ApiRequest) -> T:
     try:
         return msgspec.json.decode(body, type=into)
     except (ValueError, RecursionError) as error:
         raise errors.Transient(f"{request}: the reply is not what Kubernetes sends ({error})") from None
 
 
-def read_status(body: bytes | msgspec.Raw) -> Status | None:
+def read_status(body: bytes | msgspec.Raw) -> ErrorStatus | None:
     try:
-        status = msgspec.json.decode(body, type=Status)
+        status = msgspec.json.decode(body, type=ErrorStatus)
     except (ValueError, RecursionError):
         return None
     return status if status.kind == "Status" else None
 
 
-def failure(request: Request, code: int, message: str, headers: Mapping[str, str]) -> errors.KubeError:
+def failure(request: ApiRequest, code: int, message: str, headers: Mapping[str, str]) -> errors.KubeError:
     """`message` is that of the reply's Status. Other bodies are never quoted: a proxy may echo headers."""
     kind = _ERRORS.get(code, errors.Invalid if 400 <= code < 500 else errors.Transient)
     if "Too large resource version" in message:
@@ -94,7 +96,7 @@ def failure(request: Request, code: int, message: str, headers: Mapping[str, str
     )
 
 
-def _rule_to_add(request: Request) -> str:
+def _rule_to_add(request: ApiRequest) -> str:
     if request.resource is None:
         return f'Add to a ClusterRole: {{nonResourceURLs: ["{request.path}"], verbs: ["get"]}}'
     role = f"a Role in namespace {request.namespace}" if request.namespace else "a ClusterRole"

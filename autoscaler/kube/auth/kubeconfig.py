@@ -16,7 +16,7 @@ _FILE_KEYS = ("certificate-authority", "client-certificate", "client-key", "toke
 
 @dataclass(frozen=True)
 class Context:
-    """The chosen context. Its file paths are absolute."""
+    """A kubeconfig's chosen context. Its file paths are absolute."""
 
     cluster: Section = field(repr=False)
     user: Section = field(repr=False)

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
-from autoscaler.kube.client import KubeClient
+from autoscaler.kube.connection.client import KubeClient
+from autoscaler.kube.connection.replies import ApiRequest
 from autoscaler.kube.errors import AmbiguousKind, KubeError, NotFound, NotScalable, UnknownKind
-from autoscaler.kube.objects import Narrow
-from autoscaler.kube.replies import Request
-from autoscaler.kube.resources import Resource, group_path
-from autoscaler.kube.scale_versions import SCALE_VERSIONS
+from autoscaler.kube.model.objects import Narrow
+from autoscaler.kube.model.resources import Resource, group_path
+from autoscaler.kube.model.scale_versions import SCALE_VERSIONS
 
 T = TypeVar("T")
 
@@ -20,20 +20,28 @@ _TIMEOUT_SECONDS = 5.0
 
 
 class _Version(Narrow, frozen=True):
+    """One version of an API group."""
+
     version: str
 
 
 class _Group(Narrow, frozen=True):
+    """An API group and its versions."""
+
     name: str
     versions: tuple[_Version, ...] | None = None
     preferred_version: _Version | None = None
 
 
 class _Groups(Narrow, frozen=True):
+    """The document at `/apis`."""
+
     groups: tuple[_Group, ...]
 
 
 class _Entry(Narrow, frozen=True):
+    """A resource or subresource, and the names that it answers to."""
+
     name: str
     kind: str = ""
     namespaced: bool = True
@@ -48,17 +56,23 @@ class _Entry(Narrow, frozen=True):
 
 
 class _Entries(Narrow, frozen=True):
+    """The document that lists one group version's resources."""
+
     resources: tuple[_Entry, ...] | None
 
 
 @dataclass(frozen=True, slots=True)
 class ScaleEndpoint:
+    """A resource that has `/scale`."""
+
     resource: Resource
     scale_version: str
     """The apiVersion of the Scale that its `/scale` speaks."""
 
 
 class ScaleResolver(Protocol):
+    """Something that finds a resource's `/scale`."""
+
     async def resolve_scale(self, group: str, plural: str, version: str | None = None) -> ScaleEndpoint: ...
 
     def forget(self, group: str, plural: str) -> None:
@@ -66,6 +80,8 @@ class ScaleResolver(Protocol):
 
 
 class Documents(Protocol):
+    """A source of discovery documents."""
+
     async def __call__(self, path: str, into: type[T], sweep: bool, /) -> T:
         """Fetches a discovery document. `sweep` says that it is one of very many."""
 
@@ -84,7 +100,7 @@ class Discovery:
         return other
 
     async def fetch(self, path: str, into: type[T], sweep: bool) -> T:
-        request = Request("get", path)
+        request = ApiRequest("get", path)
         return await self._client.read(request, into, attempts=1 if sweep else 2, timeout=_TIMEOUT_SECONDS)
 
     def forget(self, group: str, plural: str) -> None:

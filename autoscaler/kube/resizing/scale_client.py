@@ -1,15 +1,15 @@
 """Reads and writes the `/scale` of any resource that has one."""
 
-from autoscaler.kube.client import KubeClient
-from autoscaler.kube.discovery import ScaleResolver
+from autoscaler.kube.connection.client import KubeClient
+from autoscaler.kube.connection.limiter import Priority
+from autoscaler.kube.connection.replies import Guard
+from autoscaler.kube.discovery.resolver import ScaleResolver
 from autoscaler.kube.errors import NotFound
-from autoscaler.kube.limiter import Priority
-from autoscaler.kube.replies import Guard
-from autoscaler.kube.scale_versions import Scale, WireScale, from_wire, to_wire
+from autoscaler.kube.model.scale_versions import Scale, WireScale, from_wire, to_wire
 
 
 class ScaleClient:
-    """Takes a group and a plural resource name; resolving a kind is the caller's step."""
+    """A client of `/scale`. It takes a group and a plural; resolving a kind is the caller's step."""
 
     def __init__(self, client: KubeClient, resolver: ScaleResolver) -> None:
         self._client = client

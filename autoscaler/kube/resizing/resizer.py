@@ -1,16 +1,16 @@
 """One way to read and change a target's size, whatever its kind."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Protocol
 
-from autoscaler.kube.client import KubeClient
-from autoscaler.kube.errors import Conflict, Invalid, NotFound, WriteRefused
-from autoscaler.kube.limiter import Priority
-from autoscaler.kube.objects import Job, KubeObject, selector_string
-from autoscaler.kube.replies import Guard
-from autoscaler.kube.resources import JOBS, PODS, ObjectRef
-from autoscaler.kube.scale import ScaleClient
-from autoscaler.kube.scale_versions import Scale
+from autoscaler.kube.connection.client import KubeClient
+from autoscaler.kube.connection.limiter import Priority
+from autoscaler.kube.connection.replies import Guard
+from autoscaler.kube.errors import Invalid
+from autoscaler.kube.model.objects import Job, KubeObject, selector_string
+from autoscaler.kube.model.resources import JOBS, PODS, ObjectRef
+from autoscaler.kube.model.scale_versions import Scale
+from autoscaler.kube.resizing.scale_client import ScaleClient
 from autoscaler.limits import MAX_SIZE
 
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
@@ -18,20 +18,22 @@ DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 
 @dataclass(frozen=True, slots=True)
 class Size:
+    """A target's size, and the version at which it was read."""
+
     replicas: int
     """What the spec asks for: a Job's parallelism."""
     resource_version: str
     uid: str
     selector: str | None
     """Of the target's pods, in kubectl's syntax, if it publishes one."""
-    generation: int | None = None
-    """None through `/scale`, which does not carry it."""
     job: Job | None = None
     observed: int = 0
     """The pods that its own status counts."""
 
 
 class Resizer(Protocol):
+    """A way to read and change the size of one kind of target."""
+
     async def read(self, target: ObjectRef, *, priority: Priority = Priority.NORMAL) -> Size: ...
 
     async def resize(
@@ -49,7 +51,7 @@ class Resizer(Protocol):
         """
 
 
-def _check(replicas: int, resource_version: str) -> None:
+def check_resize(replicas: int, resource_version: str) -> None:
     if not 0 <= replicas <= MAX_SIZE:
         raise Invalid(f"a size is between 0 and {MAX_SIZE}, not {replicas}")
     # The server takes either as "whatever the version is now".
@@ -58,6 +60,8 @@ def _check(replicas: int, resource_version: str) -> None:
 
 
 class JobResizer:
+    """The resizer of Jobs, which sets `spec.parallelism`."""
+
     def __init__(self, client: KubeClient) -> None:
         self._client = client
 
@@ -75,7 +79,7 @@ class JobResizer:
         elastic: bool = False,
     ) -> Size:
         """`elastic` sets an Indexed Job's `completions` to the same number."""
-        _check(replicas, resource_version)
+        check_resize(replicas, resource_version)
         spec = {"parallelism": replicas, **({"completions": replicas} if elastic else {})}
         patch = {"metadata": {"resourceVersion": resource_version}, "spec": spec}
         job = await self._client.patch(
@@ -92,13 +96,14 @@ def _job_size(job: Job) -> Size:
         metadata.resource_version,
         metadata.uid,
         selector or None,
-        metadata.generation,
         job,
         job.status.active,
     )
 
 
 class ScaleResizer:
+    """The resizer of anything with `/scale`."""
+
     def __init__(self, scales: ScaleClient) -> None:
         self._scales = scales
 
@@ -118,7 +123,7 @@ class ScaleResizer:
         priority: Priority = Priority.NORMAL,
         guard: Guard | None = None,
     ) -> Size:
-        _check(replicas, resource_version)
+        check_resize(replicas, resource_version)
         kind, wanted = target.resource, Scale(target.namespace, target.name, replicas, resource_version)
         scale = await self._scales.update(
             kind.group, kind.plural, wanted, version=kind.version, priority=priority, guard=guard
@@ -134,56 +139,6 @@ def _scale_size(scale: Scale) -> Size:
         scale.selector or None,
         observed=scale.observed_replicas,
     )
-
-
-class MemoryResizer:
-    """Keeps sizes in memory, under the same contract, for tests of whatever drives a `Resizer`."""
-
-    def __init__(self) -> None:
-        self._sizes: dict[ObjectRef, Size] = {}
-        self._version = 0
-
-    def add(self, target: ObjectRef, replicas: int, selector: str | None = None) -> Size:
-        version = self._next_version()
-        size = Size(replicas, version, target.uid or f"uid-{version}", selector, generation=1)
-        self._sizes[replace(target, uid="")] = size
-        return size
-
-    def remove(self, target: ObjectRef) -> None:
-        del self._sizes[replace(target, uid="")]
-
-    async def read(self, target: ObjectRef, *, priority: Priority = Priority.NORMAL) -> Size:
-        size = self._sizes.get(replace(target, uid=""))
-        if size is None:
-            raise NotFound(f"{target.resource} {target.name!r} not found", status=404)
-        return size
-
-    async def resize(
-        self,
-        target: ObjectRef,
-        replicas: int,
-        *,
-        resource_version: str,
-        priority: Priority = Priority.NORMAL,
-        guard: Guard | None = None,
-    ) -> Size:
-        _check(replicas, resource_version)
-        if guard is not None and not guard():
-            raise WriteRefused(f"resizing {target.resource} {target.name!r} is no longer allowed")
-        size = await self.read(target)
-        if size.resource_version != resource_version:
-            raise Conflict(f"{target.resource} {target.name!r} has been modified", status=409)
-        if size.replicas != replicas:
-            generation = (size.generation or 0) + 1
-            size = replace(
-                size, replicas=replicas, resource_version=self._next_version(), generation=generation
-            )
-            self._sizes[replace(target, uid="")] = size
-        return size
-
-    def _next_version(self) -> str:
-        self._version += 1
-        return str(self._version)
 
 
 async def set_deletion_cost(

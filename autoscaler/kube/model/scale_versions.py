@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from autoscaler.kube.objects import LabelSelector, Narrow, selector_string
+from autoscaler.kube.model.objects import LabelSelector, Narrow, selector_string
 
 CURRENT_SCALE_VERSION = "autoscaling/v1"
 SCALE_VERSIONS = (CURRENT_SCALE_VERSION, "extensions/v1beta1", "apps/v1beta1", "apps/v1beta2")
@@ -16,6 +16,8 @@ _EQUALITY = re.compile(r"\s*([\w./-]+)\s*==?\s*([\w.-]*)\s*")
 
 @dataclass(frozen=True, slots=True)
 class Scale:
+    """An object's `/scale`, whatever version it was served in."""
+
     namespace: str
     name: str
     replicas: int
@@ -27,6 +29,8 @@ class Scale:
 
 
 class _Metadata(Narrow, frozen=True):
+    """A Scale's identity."""
+
     name: str
     namespace: str = ""
     uid: str = ""
@@ -34,10 +38,14 @@ class _Metadata(Narrow, frozen=True):
 
 
 class _Spec(Narrow, frozen=True):
+    """The size that is asked for."""
+
     replicas: int = 0
 
 
 class _Status(Narrow, frozen=True):
+    """The size that is observed, and the selector of its pods."""
+
     replicas: int = 0
     # Text in autoscaling/v1. The older versions have a map here, and the text in `targetSelector`.
     selector: str | dict[str, str] | None = None

@@ -1,0 +1,1 @@
+"""Requests to the API server: the client, its rate limit, and the wire."""

@@ -1,0 +1,1 @@
+"""Which kinds the cluster serves, and how each is scaled."""

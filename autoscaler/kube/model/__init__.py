@@ -1,0 +1,1 @@
+"""The kinds and objects of the Kubernetes API, as plain values."""

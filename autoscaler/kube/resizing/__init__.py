@@ -1,0 +1,1 @@
+"""Reading and changing the size of a Job, or of anything with `/scale`."""
