@@ -18,7 +18,7 @@ import typer
 from autoscaler.cli import options
 from autoscaler.cli.errors import CommandError
 from autoscaler.core.goals.wording import span as spoken
-from autoscaler.core.readings import Missing
+from autoscaler.core.model.readings import Missing
 from autoscaler.policy import Policy, PolicyError, load_policies, parse_duration
 from autoscaler.policy.problems import printable
 from autoscaler.simulator import (

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from autoscaler.cli.text import number, table, wrapped
 from autoscaler.core.goals.wording import span
-from autoscaler.core.reasons import Reason
+from autoscaler.core.model.reasons import Reason
 from autoscaler.telemetry.status import PolicyStatus, Status, TargetStatus
 
 _HEADER = ("TARGET", "QUEUE", "WANTED", "RUNNING", "READY", "LEFT", "ETA", "REASON")

@@ -12,8 +12,8 @@ import typer
 
 from autoscaler.cli import options
 from autoscaler.cli.errors import CommandError
-from autoscaler.core.readings import Answer, Answers, Missing
-from autoscaler.core.reasons import Reason
+from autoscaler.core.model.readings import Answer, Answers, Missing
+from autoscaler.core.model.reasons import Reason
 from autoscaler.policy import OperatorConfig, Parsed, PolicyError, Problem, Queue, load_config, parse_file
 from autoscaler.policy.problems import printable
 from autoscaler.policy.text import read_file, read_stream

@@ -2,7 +2,7 @@
 
 import heapq
 
-from autoscaler.core.drain import BATCH_PERIOD
+from autoscaler.core.shrink.drain.floor import BATCH_PERIOD
 
 # An event this close to a sync may be that sync's own doing, and so open the next batch.
 _EARLY = 0.03

@@ -9,14 +9,14 @@ from msgspec.structs import replace
 from autoscaler.controller.remains import Remains
 from autoscaler.controller.runtime import Runtime
 from autoscaler.controller.tracked import Tracked
-from autoscaler.core.budgets import (
-    Request,
+from autoscaler.core.budget.allocation import (
+    BudgetRequest,
     allocate,
     request_before_demand,
     request_of,
     share_until_allocated,
 )
-from autoscaler.core.decision import Decision, Demand, Share
+from autoscaler.core.model.decision import Decision, Demand, Share
 from autoscaler.telemetry.reports import BudgetReport
 
 if TYPE_CHECKING:
@@ -97,7 +97,9 @@ class Budget:
             self._wait(_GATHER / 2)
             return
         requests = [_request(tracked) for tracked in members]
-        requests += [Request(0, pods, cost=each.cost, fixed=True) for each, pods in self._remains.items()]
+        requests += [
+            BudgetRequest(0, pods, cost=each.cost, fixed=True) for each, pods in self._remains.items()
+        ]
         self._used = sum(request.held * request.cost for request in requests)
         self._wanted = sum(request.wanted * request.cost for request in requests)
         if blind:
@@ -114,7 +116,7 @@ class Budget:
             self._wait(max(_LOOK_AGAIN, 10 * self._spent))
 
 
-def _request(tracked: Tracked) -> Request:
+def _request(tracked: Tracked) -> BudgetRequest:
     if tracked.request is not None:
         return tracked.request
     policy, workload = tracked.group.runner.policy if tracked.group else None, tracked.workload

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 from autoscaler.controller.reporting import report_condition, report_dry_run
 from autoscaler.controller.tracked import Tracked
 from autoscaler.controller.writer import LOST_AFTER, Write, resolve_unconfirmed
-from autoscaler.core.decision import Decision
-from autoscaler.core.demand import demands
-from autoscaler.core.goals.learning import Learned
-from autoscaler.core.history import History
-from autoscaler.core.observation import Observation
-from autoscaler.core.readings import Missing, Reading, says_the_same
-from autoscaler.core.reasons import Reason
+from autoscaler.core.demand.demands import demands
+from autoscaler.core.goals.estimates.learning import Learned
+from autoscaler.core.model.decision import Decision
+from autoscaler.core.model.history import History
+from autoscaler.core.model.observation import Observation
+from autoscaler.core.model.readings import Missing, Reading, says_the_same
+from autoscaler.core.model.reasons import Reason
 from autoscaler.core.settle import settle
 from autoscaler.policy import Policy
 from autoscaler.telemetry.status import keep

@@ -1,14 +1,14 @@
 """From a Job as the API server gives it to the facts that the core decides on."""
 
 from autoscaler import kube
-from autoscaler.core.observation import Job, JobPhase
+from autoscaler.core.model.observation import JobFacts, JobPhase
 
 _BUILT_IN_CONTROLLER = "kubernetes.io/job-controller"
 _KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
 _KUEUE_ELASTIC = "kueue.x-k8s.io/elastic-job"
 
 
-def facts_of(job: kube.Job) -> Job:
+def facts_of(job: kube.Job) -> JobFacts:
     spec, status = job.spec, job.status
     ending = next(
         (c for c in status.conditions if c.type in ("Complete", "Failed") and c.status == "True"), None
@@ -20,7 +20,7 @@ def facts_of(job: kube.Job) -> Job:
     else:
         phase = JobPhase.SUSPENDED if spec.suspend else JobPhase.RUNNING
     finished = status.completion_time or (ending.last_transition_time if ending else None)
-    return Job(
+    return JobFacts(
         completions=spec.completions,
         succeeded=status.succeeded + len(status.uncounted_terminated_pods.succeeded),
         failed_indexes=count_indexes(status.failed_indexes),

@@ -3,9 +3,9 @@
 from autoscaler.controller.batch_clock import BatchClock
 from autoscaler.controller.pod_set import PodSet
 from autoscaler.controller.runtime import LagMeter
-from autoscaler.core.drain import BATCH_PERIOD, CALM_AFTER
-from autoscaler.core.lag import Sighting
-from autoscaler.core.observation import Finish, Job, Timing
+from autoscaler.core.model.observation import Finish, JobFacts, Timing
+from autoscaler.core.shrink.drain.floor import BATCH_PERIOD, CALM_AFTER
+from autoscaler.core.shrink.drain.lag import Sighting
 
 
 class JobTimer:
@@ -16,7 +16,7 @@ class JobTimer:
     def __init__(self, meter: LagMeter) -> None:
         self._meter = meter
         self._clock = BatchClock()
-        self._job: Job | None = None
+        self._job: JobFacts | None = None
         self._created = self._ready = 0
         # When a pod became ready, whether the Job was calm, and its ready pods and departures until then.
         self._readied: tuple[float, bool, int, int] | None = None
@@ -38,7 +38,7 @@ class JobTimer:
                 self._readied = (now, pods.was_calm, job.ready, pods.departures)
         self._created, self._ready = pods.created, pods.ready
 
-    def job_changed(self, job: Job, pods: PodSet, written_at: float, now: float) -> None:
+    def job_changed(self, job: JobFacts, pods: PodSet, written_at: float, now: float) -> None:
         before, self._job = self._job, job
         if before is None:
             self._created, self._ready = pods.created, pods.ready

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from tenacity import AsyncRetrying, retry_if_exception_type
 
 from autoscaler.controller.runner import Runner
-from autoscaler.core.reasons import Reason
+from autoscaler.core.model.reasons import Reason
 from autoscaler.kube import CRON_JOBS, JOBS, KubeError, NotScalable, Transient
 from autoscaler.kube.backoff import backoff
 

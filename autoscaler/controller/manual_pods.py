@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from autoscaler.controller.job_facts import facts_of
 from autoscaler.controller.pod_record import TRACKING_FINALIZER
-from autoscaler.core.observation import JobPhase
+from autoscaler.core.model.observation import JobPhase
 from autoscaler.kube import PODS, Forbidden, Job, KubeClient, Pod, Size
 
 

@@ -13,8 +13,8 @@ from autoscaler.controller.runtime import Runtime
 from autoscaler.controller.tracked import Tracked
 from autoscaler.controller.watches import Watches
 from autoscaler.controller.workloads import Workload
-from autoscaler.core.observation import JobPhase
-from autoscaler.core.reasons import Reason
+from autoscaler.core.model.observation import JobPhase
+from autoscaler.core.model.reasons import Reason
 from autoscaler.kube import Gone, NotFound
 from autoscaler.policy import Selector
 

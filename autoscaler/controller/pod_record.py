@@ -7,7 +7,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from autoscaler import kube
-from autoscaler.core.observation import PodStage
+from autoscaler.core.model.observation import PodStage
 
 TRACKING_FINALIZER = "batch.kubernetes.io/job-tracking"
 # The deletion cost that steers a ReplicaSet to an idle pod. Its oddness tells it from a user's own.

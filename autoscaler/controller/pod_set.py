@@ -6,8 +6,8 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from autoscaler.controller.pod_record import PodRecord
-from autoscaler.core.drain import CALM_AFTER
-from autoscaler.core.observation import NO_WORKERS, Finish, Pod, PodStage, Workers
+from autoscaler.core.model.observation import NO_WORKERS, Finish, PodFacts, PodStage, Workers
+from autoscaler.core.shrink.drain.floor import CALM_AFTER
 
 # Long enough to correct a reading from a slow scrape.
 REMEMBER_FINISHES = 120.0
@@ -114,7 +114,9 @@ class PodSet:
             last_failure=self._last_failure if self.backs_off(now) else None,
             startups=self._startups,
             runs=self._runs,
-            pods=tuple(Pod(p.name, p.stage, p.running_since, p.owner) for p in active) if with_pods else (),
+            pods=tuple(PodFacts(p.name, p.stage, p.running_since, p.owner) for p in active)
+            if with_pods
+            else (),
             known=known,
         )
         self._startups = self._runs = ()

@@ -3,7 +3,7 @@
 import asyncio
 import time
 
-from autoscaler.core.readings import ASSUMED_SAMPLE_AGE, Answers
+from autoscaler.core.model.readings import ASSUMED_SAMPLE_AGE, Answers
 from autoscaler.policy import Queue
 from autoscaler.prometheus import PrometheusClient
 

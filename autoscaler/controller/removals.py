@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from autoscaler.controller.pod_record import PodRecord
 from autoscaler.controller.workloads import Workload
-from autoscaler.core.decision import Decision
-from autoscaler.core.observation import JobPhase, PodStage
+from autoscaler.core.model.decision import Decision
+from autoscaler.core.model.observation import JobPhase, PodStage
 from autoscaler.policy import Mode
 
 # How long after a shrink a deletion is put down to it. An ordered StatefulSet sheds one pod at a time.

@@ -4,10 +4,10 @@ from enum import StrEnum
 
 from autoscaler.controller.removals import Removal
 from autoscaler.controller.runtime import Runtime
-from autoscaler.core.decision import Decision
-from autoscaler.core.observation import Finding
-from autoscaler.core.readings import Reading
-from autoscaler.core.reasons import Reason
+from autoscaler.core.model.decision import Decision
+from autoscaler.core.model.observation import Finding
+from autoscaler.core.model.readings import Reading
+from autoscaler.core.model.reasons import Reason
 from autoscaler.kube import ObjectRef
 from autoscaler.policy import Mode
 from autoscaler.telemetry.reports import TargetReport

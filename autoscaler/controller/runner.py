@@ -16,11 +16,11 @@ from autoscaler.controller.standing_policy import StandingPolicy
 from autoscaler.controller.ticker import Ticker
 from autoscaler.controller.tracked import Tracked
 from autoscaler.controller.workloads import Workload
-from autoscaler.core.goals.learning import Learned
-from autoscaler.core.history import RATE_PERIOD, TargetHistory, inherited_history
-from autoscaler.core.observation import Finding
-from autoscaler.core.readings import Answers, Missing, Reading
-from autoscaler.core.reasons import Reason
+from autoscaler.core.goals.estimates.learning import Learned
+from autoscaler.core.model.history import RATE_PERIOD, TargetHistory, inherited_history
+from autoscaler.core.model.observation import Finding
+from autoscaler.core.model.readings import Answers, Missing, Reading
+from autoscaler.core.model.reasons import Reason
 from autoscaler.kube import Resource
 from autoscaler.policy import Mode, Policy
 from autoscaler.telemetry.reports import PolicyReport

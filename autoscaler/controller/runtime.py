@@ -8,10 +8,10 @@ from autoscaler.controller.operator import Operator
 from autoscaler.controller.scheduler import Scheduler
 from autoscaler.controller.settings import Settings
 from autoscaler.controller.tasks import Tasks
-from autoscaler.core.decision import Decision
-from autoscaler.core.history import History
-from autoscaler.core.lag import SIGHTINGS_KEPT, Lag, Sighting, estimate_lag, is_news
-from autoscaler.core.observation import Observation
+from autoscaler.core.model.decision import Decision
+from autoscaler.core.model.history import History
+from autoscaler.core.model.observation import Observation
+from autoscaler.core.shrink.drain.lag import SIGHTINGS_KEPT, Lag, Sighting, estimate_lag, is_news
 from autoscaler.kube import CachedDiscovery, EventRecorder, JobResizer, KubeClient, ScaleResizer
 from autoscaler.policy import Policy
 from autoscaler.telemetry.logs import Log

@@ -1,8 +1,8 @@
 """A policy's text as it stands, its last good version, and what is wrong with it."""
 
 from autoscaler.controller.runtime import Runtime
-from autoscaler.core.observation import Finding
-from autoscaler.core.reasons import Reason
+from autoscaler.core.model.observation import Finding
+from autoscaler.core.model.reasons import Reason
 from autoscaler.kube import ObjectRef
 from autoscaler.policy import Parsed, Policy, PolicyError
 

@@ -5,8 +5,8 @@ import contextlib
 
 from autoscaler.controller.pod_record import IDLE_COST
 from autoscaler.controller.pod_set import PodSet
-from autoscaler.core.decision import Decision
-from autoscaler.core.idle import STEERABLE_KINDS
+from autoscaler.core.model.decision import Decision
+from autoscaler.core.shrink.idle import STEERABLE_KINDS
 from autoscaler.kube import Guard, KubeClient, NotFound, set_deletion_cost
 
 # For the marks to reach the ReplicaSet controller's cache, beyond its measured lag.

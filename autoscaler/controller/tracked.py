@@ -11,11 +11,11 @@ from autoscaler.controller.removals import Removals
 from autoscaler.controller.reporting import report_removal
 from autoscaler.controller.runtime import Runtime
 from autoscaler.controller.workloads import Workload, Workloads, is_older
-from autoscaler.core.budgets import Request
-from autoscaler.core.decision import Decision, Share
-from autoscaler.core.history import TargetHistory
-from autoscaler.core.observation import PUNCTUAL, Finding, Finish, Target, Workers
-from autoscaler.core.reasons import Reason
+from autoscaler.core.budget.allocation import BudgetRequest
+from autoscaler.core.model.decision import Decision, Share
+from autoscaler.core.model.history import TargetHistory
+from autoscaler.core.model.observation import PUNCTUAL, Finding, Finish, Target, Workers
+from autoscaler.core.model.reasons import Reason
 from autoscaler.policy import Mode, Policy
 from autoscaler.telemetry.reports import TargetReport
 
@@ -76,7 +76,7 @@ class Tracked:
         self.failures = 0
         self.conflicts = (0, 0.0)  # How many in a row, and when the last was.
         self.retry_at = 0.0
-        self.request: Request | None = None
+        self.request: BudgetRequest | None = None
         self.share: Share | None = None
         self.reported: tuple[Reason, ...] = ()
         self.report.decision = self.report.write_failure = None

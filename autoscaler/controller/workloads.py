@@ -13,7 +13,7 @@ from autoscaler import kube
 from autoscaler.controller.feed import Feed
 from autoscaler.controller.job_facts import cron_job_of, facts_of
 from autoscaler.controller.runtime import Runtime
-from autoscaler.core.observation import Job
+from autoscaler.core.model.observation import JobFacts
 from autoscaler.kube import KubeError, KubeObject, Metadata, ObjectRef, Priority, Resizer, Resource, Size
 from autoscaler.kube.backoff import backoff
 from autoscaler.policy import NO_ANNOTATIONS, Annotations, parse_annotations
@@ -33,7 +33,7 @@ class Workload:
     generation: int = -1
     size: int | None = None
     # Jobs
-    job: Job | None = None
+    job: JobFacts | None = None
     cron_job: str | None = None
     manual_selector: bool = False
     pod_counts: int | None = None  # A hash of the status's counts.

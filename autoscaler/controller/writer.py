@@ -9,11 +9,11 @@ from autoscaler.controller.reporting import report_change, report_condition
 from autoscaler.controller.steering import needs_steering, steer
 from autoscaler.controller.tracked import Tracked
 from autoscaler.controller.workloads import is_older
-from autoscaler.core.decision import Decision, Step
-from autoscaler.core.drain import BATCH_PERIOD
-from autoscaler.core.history import after_write
-from autoscaler.core.observation import Finding
-from autoscaler.core.reasons import Reason
+from autoscaler.core.model.decision import Decision, Step
+from autoscaler.core.model.history import after_write
+from autoscaler.core.model.observation import Finding
+from autoscaler.core.model.reasons import Reason
+from autoscaler.core.shrink.drain.floor import BATCH_PERIOD
 from autoscaler.kube import Conflict, KubeError, NotFound, Priority, Size, Transient, WriteRefused
 from autoscaler.kube.backoff import jittered_pause
 from autoscaler.policy import Mode

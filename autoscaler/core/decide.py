@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from autoscaler.core.budgets import allocate, request_of
-from autoscaler.core.decision import Decision, Share
-from autoscaler.core.demand import demands
-from autoscaler.core.history import History, after_write
-from autoscaler.core.observation import Observation
+from autoscaler.core.budget.allocation import allocate, request_of
+from autoscaler.core.demand.demands import demands
+from autoscaler.core.model.decision import Decision, Share
+from autoscaler.core.model.history import History, after_write
+from autoscaler.core.model.observation import Observation
 from autoscaler.core.settle import settle
 from autoscaler.policy import Policy
 

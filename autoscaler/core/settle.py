@@ -2,15 +2,15 @@
 
 from msgspec.structs import replace
 
-from autoscaler.core.budgets import within_share
-from autoscaler.core.decision import Decision, Demand, Share, Stage, Step
-from autoscaler.core.drain import drain_floor, overtaken
-from autoscaler.core.history import TargetHistory
-from autoscaler.core.idle import idle_floor
-from autoscaler.core.observation import Finding, is_one_item
-from autoscaler.core.readings import Reading
-from autoscaler.core.reasons import Reason
-from autoscaler.core.standing import contest
+from autoscaler.core.budget.allocation import within_share
+from autoscaler.core.demand.holds import contest
+from autoscaler.core.model.decision import Decision, Demand, Share, Stage, Step
+from autoscaler.core.model.history import TargetHistory
+from autoscaler.core.model.observation import Finding, is_one_item
+from autoscaler.core.model.readings import Reading
+from autoscaler.core.model.reasons import Reason
+from autoscaler.core.shrink.drain.floor import drain_floor, overtaken
+from autoscaler.core.shrink.idle import idle_floor
 from autoscaler.policy import Mode
 
 STUCK_AFTER = 600.0

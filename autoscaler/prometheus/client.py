@@ -5,8 +5,8 @@ import math
 from collections.abc import Mapping
 from typing import Self
 
-from autoscaler.core.readings import Answer, Missing
-from autoscaler.core.reasons import Reason
+from autoscaler.core.model.readings import Answer, Missing
+from autoscaler.core.model.reasons import Reason
 from autoscaler.prometheus.connection import Connection, RequestHook
 from autoscaler.prometheus.decoding import RangeSeries, read_ranges
 from autoscaler.prometheus.dispatcher import Dispatcher

@@ -11,8 +11,8 @@ from urllib.parse import urlencode
 import httpx
 import tenacity
 
-from autoscaler.core.readings import Missing
-from autoscaler.core.reasons import Reason
+from autoscaler.core.model.readings import Missing
+from autoscaler.core.model.reasons import Reason
 from autoscaler.prometheus.credentials import Credentials, CredentialsError, tls_context, tls_stamp
 from autoscaler.prometheus.decoding import Result, read_result
 from autoscaler.prometheus.source import Source

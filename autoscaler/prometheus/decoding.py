@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 import msgspec
 from msgspec import Raw, Struct
 
-from autoscaler.core.readings import Answer, Missing, Series
-from autoscaler.core.reasons import Reason
+from autoscaler.core.model.readings import Answer, Missing, Series
+from autoscaler.core.model.reasons import Reason
 
 _NOT_PROMETHEUS = Missing(
     Reason.QUERY_FAILED, "the answer is not a Prometheus result; check the source's URL"

@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar, cast
 
-from autoscaler.core.readings import Answer, Missing, Series
-from autoscaler.core.reasons import Reason
+from autoscaler.core.model.readings import Answer, Missing, Series
+from autoscaler.core.model.reasons import Reason
 from autoscaler.prometheus import promql
 from autoscaler.prometheus.connection import Connection
 from autoscaler.prometheus.decoding import Result, read_series

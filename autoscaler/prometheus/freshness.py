@@ -8,8 +8,8 @@ old series, so that a sum over the rest looks like a shorter queue.
 import math
 from typing import NamedTuple
 
-from autoscaler.core.readings import Answer, Missing
-from autoscaler.core.reasons import Reason
+from autoscaler.core.model.readings import Answer, Missing
+from autoscaler.core.model.reasons import Reason
 from autoscaler.prometheus.promql import Selector
 
 MAX_SELECTORS = 16

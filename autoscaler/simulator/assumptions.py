@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from autoscaler.core.reasons import Reason
+from autoscaler.core.model.reasons import Reason
 from autoscaler.policy import Mode, Policy
 from autoscaler.simulator.engine import shape_of
 from autoscaler.simulator.result import Result

@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from autoscaler.core.drain import BATCH_PERIOD
-from autoscaler.core.observation import Finish
+from autoscaler.core.model.observation import Finish
+from autoscaler.core.shrink.drain.floor import BATCH_PERIOD
 from autoscaler.simulator.settings import Item, Settings
 
 

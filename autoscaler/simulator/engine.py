@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Protocol
 
-from autoscaler.core.decision import Decision
 from autoscaler.core.goals.due import deadline_of
-from autoscaler.core.goals.flow import rate_window
-from autoscaler.core.goals.learning import Learned
-from autoscaler.core.history import History
-from autoscaler.core.observation import Job, Target
+from autoscaler.core.goals.estimates.flow import rate_window
+from autoscaler.core.goals.estimates.learning import Learned
+from autoscaler.core.model.decision import Decision
+from autoscaler.core.model.history import History
+from autoscaler.core.model.observation import JobFacts, Target
 from autoscaler.policy import Lifetime, Policy
 from autoscaler.simulator.baselines import HPA_WINDOW, HpaModel, ScaledJobModel
 from autoscaler.simulator.cluster import Cluster, Shape
@@ -174,7 +174,7 @@ class _Run:
         cluster.close()
         series.append(Point(cluster.now - start, len(cluster.queue), cluster.in_flight, cluster.size, 0))
 
-        due = deadline_of(policy, Target("", "Job", "", 0, job=Job(started_at=start)), start)
+        due = deadline_of(policy, Target("", "Job", "", 0, job=JobFacts(started_at=start)), start)
         deadline = None if due is None else due - start
         max_wait = (policy.goal.max_wait or settings.max_wait) if due is None else None
         scores, waits = score(cluster, items, max_wait, deadline)

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Callable
 
 from autoscaler.core.decide import decide, record_write
-from autoscaler.core.decision import Decision, Step
-from autoscaler.core.history import History
-from autoscaler.core.observation import Job, Observation, Pod, PodStage, Target, Workers
-from autoscaler.core.readings import Missing, Reading, says_the_same
-from autoscaler.core.reasons import Reason
+from autoscaler.core.model.decision import Decision, Step
+from autoscaler.core.model.history import History
+from autoscaler.core.model.observation import JobFacts, Observation, PodFacts, PodStage, Target, Workers
+from autoscaler.core.model.readings import Missing, Reading, says_the_same
+from autoscaler.core.model.reasons import Reason
 from autoscaler.policy import Mode, Policy
 from autoscaler.simulator.cluster import Cluster
 from autoscaler.simulator.scraper import Scraper
@@ -32,7 +32,7 @@ class Autoscaler:
         self._on_decision = on_decision
         self._lists_pods = policy.mode is Mode.IDLE
         self._is_job = policy.target.is_batch
-        self._pods: tuple[Pod, ...] = ()
+        self._pods: tuple[PodFacts, ...] = ()
         self._pods_version = self._decided_version = -1
         self._reading: Reading | Missing | None = None
         self._finished_by_sample = 0
@@ -109,7 +109,7 @@ class Autoscaler:
         cluster.runs.clear()
         start, job = cluster.settings.start, None
         if self._is_job:
-            job = Job(
+            job = JobFacts(
                 completions=cluster.size if wanted.elastic else cluster.shape.completions,
                 succeeded=cluster.succeeded,
                 active=len(cluster.active) + len(cluster.uncounted),
@@ -120,11 +120,11 @@ class Autoscaler:
         kind = "Job" if self._is_job else wanted.kind
         return Target("simulated", kind, "worker", cluster.size, workers, job, created_at=start)
 
-    def _list_pods(self) -> tuple[Pod, ...]:
+    def _list_pods(self) -> tuple[PodFacts, ...]:
         if self._pods_version != self._cluster.version:
             self._pods_version = self._cluster.version
             self._pods = tuple(
-                Pod(
+                PodFacts(
                     name,
                     PodStage.STARTING if pod.running_since is None else PodStage.READY,
                     pod.running_since,

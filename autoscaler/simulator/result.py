@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from autoscaler.core.goals.learning import Learned
-from autoscaler.core.reasons import Reason
+from autoscaler.core.goals.estimates.learning import Learned
+from autoscaler.core.model.reasons import Reason
 from autoscaler.simulator.cluster import Cluster
 from autoscaler.simulator.settings import Item
 

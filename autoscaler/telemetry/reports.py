@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from autoscaler.core.decision import Decision
-from autoscaler.core.observation import Finding
+from autoscaler.core.model.decision import Decision
+from autoscaler.core.model.observation import Finding
 
 
 @dataclass(slots=True, eq=False)

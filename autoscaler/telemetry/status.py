@@ -5,10 +5,10 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from autoscaler.core.decision import Decision, Step
-from autoscaler.core.observation import Finding
-from autoscaler.core.readings import Reading
-from autoscaler.core.reasons import Reason
+from autoscaler.core.model.decision import Decision, Step
+from autoscaler.core.model.observation import Finding
+from autoscaler.core.model.readings import Reading
+from autoscaler.core.model.reasons import Reason
 from autoscaler.telemetry.reports import Board, TargetReport
 
 STATUS_VERSION = 1

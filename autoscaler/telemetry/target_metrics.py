@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from autoscaler.core.decision import Decision
-from autoscaler.core.readings import Reading
+from autoscaler.core.model.decision import Decision
+from autoscaler.core.model.readings import Reading
 from autoscaler.telemetry.metrics import PREFIX
 from autoscaler.telemetry.reports import TargetReport
 

@@ -5,8 +5,8 @@ import math
 import random
 from typing import NamedTuple
 
-from autoscaler.core.drain import BATCH_PERIOD
-from autoscaler.core.goals.learning import Learned
+from autoscaler.core.goals.estimates.learning import Learned
+from autoscaler.core.shrink.drain.floor import BATCH_PERIOD
 from autoscaler.policy import parse_policy
 from autoscaler.simulator import Item, Settings, simulate
 from tests.bench.workloads import log_normal

@@ -7,13 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from autoscaler.core.budgets import Request, allocate
+from autoscaler.core.budget.allocation import BudgetRequest, allocate
 
 
 @st.composite
 def requests(draw, costs=(0.5, 1, 4), fixed=(False, False, True), minimums=True):
     wanted = draw(st.integers(0, 30))
-    return Request(
+    return BudgetRequest(
         wanted=wanted,
         places=draw(st.integers(0, 8)),
         terminating=draw(st.integers(0, 2)),
@@ -86,14 +86,14 @@ def test_shares_do_not_flap_as_targets_move_towards_them(limit, fleet):
 @pytest.mark.parametrize(
     ("fleet", "due"),
     [
-        ([Request(50, 0, weight=3), Request(50, 0)], [9, 3]),
-        ([Request(2, 0), Request(50, 0), Request(50, 0)], [2, 5, 5]),
-        ([Request(50, 0, cost=2), Request(50, 0)], [3, 6]),
-        ([Request(50, 0, minimum=9), Request(50, 0)], [9, 3]),
-        ([Request(50, 0, minimum=10), Request(50, 0, minimum=10)], [6, 6]),
-        ([Request(50, 0, minimum=10), Request(9, 0, priority=1)], [3, 9]),
-        ([Request(0, 5, fixed=True), Request(50, 0, priority=9)], [5, 7]),
-        ([Request(50, 0, dry_run=True), Request(50, 0)], [6, 12]),
+        ([BudgetRequest(50, 0, weight=3), BudgetRequest(50, 0)], [9, 3]),
+        ([BudgetRequest(2, 0), BudgetRequest(50, 0), BudgetRequest(50, 0)], [2, 5, 5]),
+        ([BudgetRequest(50, 0, cost=2), BudgetRequest(50, 0)], [3, 6]),
+        ([BudgetRequest(50, 0, minimum=9), BudgetRequest(50, 0)], [9, 3]),
+        ([BudgetRequest(50, 0, minimum=10), BudgetRequest(50, 0, minimum=10)], [6, 6]),
+        ([BudgetRequest(50, 0, minimum=10), BudgetRequest(9, 0, priority=1)], [3, 9]),
+        ([BudgetRequest(0, 5, fixed=True), BudgetRequest(50, 0, priority=9)], [5, 7]),
+        ([BudgetRequest(50, 0, dry_run=True), BudgetRequest(50, 0)], [6, 12]),
     ],
 )
 def test_twelve_units(fleet, due):
@@ -101,13 +101,13 @@ def test_twelve_units(fleet, due):
 
 
 def test_an_odd_worker_stays_where_it_is():
-    assert entitlements(1, [Request(5, 0), Request(5, 1)]) == [0, 1]
+    assert entitlements(1, [BudgetRequest(5, 0), BudgetRequest(5, 1)]) == [0, 1]
 
 
 def test_freed_units_are_saved_up_for_a_costly_higher_priority():
-    fleet = [Request(1, 0, cost=4, priority=1), Request(2, 0), Request(0, 0, terminating=3)]
+    fleet = [BudgetRequest(1, 0, cost=4, priority=1), BudgetRequest(2, 0), BudgetRequest(0, 0, terminating=3)]
     assert [share.granted for share in allocate(6, fleet)] == [0, 0, 0]
 
 
 def test_a_huge_budget_is_divided_without_counting_it_out():
-    assert entitlements(2e9, [Request(2**31 - 1, 0), Request(2**31 - 1, 0)]) == [10**9, 10**9]
+    assert entitlements(2e9, [BudgetRequest(2**31 - 1, 0), BudgetRequest(2**31 - 1, 0)]) == [10**9, 10**9]

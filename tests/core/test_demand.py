@@ -4,9 +4,9 @@ import datetime
 
 import pytest
 
-from autoscaler.core.observation import Job, JobPhase
-from autoscaler.core.readings import Reading
-from autoscaler.core.reasons import Reason
+from autoscaler.core.model.observation import JobFacts, JobPhase
+from autoscaler.core.model.readings import Reading
+from autoscaler.core.model.reasons import Reason
 from autoscaler.policy import Annotations
 from tests.support.deciding import OUTAGE, START, Loop, deployment_target, job_target, policy_of
 
@@ -83,8 +83,8 @@ def test_an_outage_stops_a_shrink_that_is_within_tolerance_of_its_goal():
 
 
 def test_a_held_wait_goal_does_not_count_finished_jobs():
-    finished = job_target(9, name="old", job=Job(None, 1, phase=JobPhase.FINISHED))
-    loop = Loop(policy_of(goal={"maxWait": "5m"}), job_target(2, started=2, job=Job(None)), finished)
+    finished = job_target(9, name="old", job=JobFacts(None, 1, phase=JobPhase.FINISHED))
+    loop = Loop(policy_of(goal={"maxWait": "5m"}), job_target(2, started=2, job=JobFacts(None)), finished)
     assert [loop.step(100) for _ in range(3)] == [2, 2, 2]
     assert loop.decision.reason is Reason.GOAL_UNSUPPORTED
 
@@ -113,7 +113,9 @@ def test_the_pin_beats_bounds_and_the_cap_beats_the_pin():
     assert Loop(policy_of(max=5), job_target(1, completions=12, annotations=pinned)).step(0) == 12
 
 
-@pytest.mark.parametrize(("job", "lowest"), [(Job(9), 0), (Job(None), 1), (Job(9, from_cron=True), 1)])
+@pytest.mark.parametrize(
+    ("job", "lowest"), [(JobFacts(9), 0), (JobFacts(None), 1), (JobFacts(9, from_cron=True), 1)]
+)
 def test_a_job_that_would_never_end_at_zero_keeps_one_worker(job, lowest):
     assert Loop(policy_of(scaleDown=AT_ONCE), job_target(3, job=job)).step(0) == lowest
 

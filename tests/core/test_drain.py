@@ -7,12 +7,12 @@ import pytest
 from msgspec.structs import replace
 
 from autoscaler.core import settle
-from autoscaler.core.drain import BATCH_PERIOD, BUSY_MARGIN, LONGEST_DEFERRAL, drain_floor
-from autoscaler.core.history import History, inherited_history
-from autoscaler.core.lag import Lag, Sighting, estimate_lag, is_news
-from autoscaler.core.observation import Finish, Job, Timing, Workers
-from autoscaler.core.readings import Reading
-from autoscaler.core.reasons import Reason
+from autoscaler.core.model.history import History, inherited_history
+from autoscaler.core.model.observation import Finish, JobFacts, Timing, Workers
+from autoscaler.core.model.readings import Reading
+from autoscaler.core.model.reasons import Reason
+from autoscaler.core.shrink.drain.floor import BATCH_PERIOD, BUSY_MARGIN, LONGEST_DEFERRAL, drain_floor
+from autoscaler.core.shrink.drain.lag import Lag, Sighting, estimate_lag, is_news
 from tests.support.deciding import START, Loop, job_target, policy_of, running
 
 PROMPT = {"scaleDown": {"stabilize": 0}}
@@ -50,7 +50,7 @@ def test_a_pod_that_may_be_bound_at_any_moment_keeps_its_place():
 
 
 def test_pods_that_only_the_job_controller_has_seen_keep_their_places():
-    assert drain_floor(job_target(9, started=2, job=Job(100, active=5)), 0, START).workers == 5
+    assert drain_floor(job_target(9, started=2, job=JobFacts(100, active=5)), 0, START).workers == 5
 
 
 def test_unknown_pods_hold_a_drain():
@@ -110,7 +110,7 @@ def test_an_overdue_acknowledgement_stops_the_steps():
 
 
 def test_the_place_of_a_failed_pod_goes_during_the_back_off():
-    target = draining(ended(-8, succeeded=False), job=Job(100, active=4), timing=Timing(math.inf))
+    target = draining(ended(-8, succeeded=False), job=JobFacts(100, active=4), timing=Timing(math.inf))
     assert drain_floor(target, 0, START).workers == 3
 
 

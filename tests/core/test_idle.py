@@ -2,16 +2,16 @@
 
 import pytest
 
-from autoscaler.core.observation import Pod, PodStage, Target, Workers
-from autoscaler.core.readings import Reading
-from autoscaler.core.reasons import Reason
+from autoscaler.core.model.observation import PodFacts, PodStage, Target, Workers
+from autoscaler.core.model.readings import Reading
+from autoscaler.core.model.reasons import Reason
 from tests.support.deciding import OUTAGE, START, Loop, policy_of
 
 OLD = START - 100
 
 
 def ready(name, since=OLD, revision=""):
-    return Pod(name, PodStage.READY, since, revision)
+    return PodFacts(name, PodStage.READY, since, revision)
 
 
 def shrink(kind, pods, busy, *, current=None, **queue):
@@ -50,7 +50,7 @@ def test_a_pod_without_a_series_is_idle_only_if_the_policy_says_so():
 
 
 def test_a_busy_pod_that_is_not_ready_would_go_first_whatever_the_costs():
-    pods = [Pod("busy", PodStage.RUNNING, OLD), ready("idle"), Pod("pending", PodStage.STARTING)]
+    pods = [PodFacts("busy", PodStage.RUNNING, OLD), ready("idle"), PodFacts("pending", PodStage.STARTING)]
     decision = shrink("Deployment", pods, {"busy": 1, "idle": 0})
     assert (decision.desired, decision.victims) == (2, ("pending",))
 

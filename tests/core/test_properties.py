@@ -4,9 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from autoscaler.core.observation import Job, Workers
-from autoscaler.core.readings import Reading
-from autoscaler.core.reasons import Reason
+from autoscaler.core.model.observation import JobFacts, Workers
+from autoscaler.core.model.readings import Reading
+from autoscaler.core.model.reasons import Reason
 from autoscaler.policy import Annotations, Mode
 from tests.support.deciding import OUTAGE, START, Loop, job_target, policy_of
 
@@ -46,7 +46,7 @@ def jobs(draw, name="work"):
     )
     succeeded = draw(sizes)
     completions = succeeded + draw(st.integers(1, 90))
-    job = Job(completions, succeeded, started_at=draw(st.sampled_from([None, START - 100])))
+    job = JobFacts(completions, succeeded, started_at=draw(st.sampled_from([None, START - 100])))
     return job_target(draw(sizes), name=name, workers=workers, job=job)
 
 

@@ -4,8 +4,8 @@ import math
 
 import pytest
 
-from autoscaler.core.readings import Answers, Missing, Series
-from autoscaler.core.reasons import Reason
+from autoscaler.core.model.readings import Answers, Missing, Series
+from autoscaler.core.model.reasons import Reason
 from tests.support.deciding import OUTAGE, policy_of
 
 ZERO = {"onMissingSeries": "zero", "heartbeat": "up"}

@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from autoscaler.controller.reporting import EventReason
-from autoscaler.core.decision import Step
-from autoscaler.core.reasons import Reason
+from autoscaler.core.model.decision import Step
+from autoscaler.core.model.reasons import Reason
 
 DOCS = Path(__file__).parents[2] / "docs"
 

@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
-from autoscaler.core import capacity, standing
-from autoscaler.core.observation import Finish, Job, JobPhase, Workers
-from autoscaler.core.readings import Reading
-from autoscaler.core.reasons import Reason
+from autoscaler.core.demand import capacity, holds
+from autoscaler.core.model.observation import Finish, JobFacts, JobPhase, Workers
+from autoscaler.core.model.readings import Reading
+from autoscaler.core.model.reasons import Reason
 from tests.support.deciding import OUTAGE, START, Loop, job_target, policy_of, running
 
 SCRAPED = START - 15
@@ -65,7 +65,7 @@ def test_growth_that_was_held_back_does_not_go_on_without_data():
 
 def test_a_shortfall_is_watched_until_its_cause_can_change_no_more():
     workers = replace(running(1), last_failure=START)
-    loop = Loop(policy_of(), job_target(3, workers=workers, job=Job(100, started_at=START - 100)))
+    loop = Loop(policy_of(), job_target(3, workers=workers, job=JobFacts(100, started_at=START - 100)))
     seen = []
     for after in (0, capacity.PATIENCE, capacity.LONGEST_FAILURE_BACKOFF):
         loop.step(3, after=after)
@@ -79,7 +79,7 @@ def test_a_shortfall_is_watched_until_its_cause_can_change_no_more():
 
 
 def test_a_backlog_is_reported_only_from_a_sample_taken_after_the_finish():
-    job = Job(5, 5, phase=JobPhase.FINISHED, finished_at=START - 5)
+    job = JobFacts(5, 5, phase=JobPhase.FINISHED, finished_at=START - 5)
     loop = Loop(policy_of(), job_target(1, job=job))
     loop.step(scraped(3), after=0)
     assert (conditions(loop), loop.decision.steady) == (set(), False)
@@ -88,7 +88,7 @@ def test_a_backlog_is_reported_only_from_a_sample_taken_after_the_finish():
 
 
 def test_items_that_wait_for_a_cron_jobs_next_run_are_no_backlog():
-    job = Job(5, 5, phase=JobPhase.FINISHED, finished_at=START, from_cron=True)
+    job = JobFacts(5, 5, phase=JobPhase.FINISHED, finished_at=START, from_cron=True)
     loop = Loop(policy_of(), job_target(1, job=job))
     loop.step(3)
     assert conditions(loop) == set()
@@ -103,8 +103,8 @@ def test_a_reverting_writer_is_tried_ever_less_often_and_then_forgotten():
         assert not loop.decision.steady
         loop.targets = [job_target(1)]
     assert len(writes) < 15
-    assert writes[-1] - writes[-2] >= standing.LONGEST_BACKOFF
+    assert writes[-1] - writes[-2] >= holds.LONGEST_BACKOFF
 
-    assert loop.step(4, after=standing.LONGEST_BACKOFF) == 4
-    loop.step(4, after=standing.FORGET_REVERTS_AFTER)
+    assert loop.step(4, after=holds.LONGEST_BACKOFF) == 4
+    loop.step(4, after=holds.FORGET_REVERTS_AFTER)
     assert (conditions(loop), loop.decision.steady) == (set(), True)

@@ -10,7 +10,7 @@ from collections import defaultdict
 
 import pytest
 
-from autoscaler.core.reasons import Reason
+from autoscaler.core.model.reasons import Reason
 from tests.dashboards.alert_cases import CASES
 from tests.dashboards.evaluator import RULE_FILE, RULES, evaluator
 from tests.dashboards.histories import STEP

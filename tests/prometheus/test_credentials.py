@@ -7,8 +7,8 @@ import ssl
 import pytest
 import trustme
 
-from autoscaler.core.readings import Series
-from autoscaler.core.reasons import Reason
+from autoscaler.core.model.readings import Series
+from autoscaler.core.model.reasons import Reason
 from autoscaler.policy import parse_config
 from autoscaler.prometheus import Source
 from tests.prometheus.mock_server import error, serve

@@ -4,8 +4,8 @@ import socket
 import pytest
 from aiohttp import web
 
-from autoscaler.core.readings import Series
-from autoscaler.core.reasons import Reason
+from autoscaler.core.model.readings import Series
+from autoscaler.core.model.reasons import Reason
 from autoscaler.prometheus import habits, lanes
 from tests.prometheus.mock_server import error, vector
 from tests.support import eventually

@@ -6,8 +6,8 @@ from urllib.parse import parse_qs
 import pytest
 from aiohttp import web
 
-from autoscaler.core.readings import Missing, Series
-from autoscaler.core.reasons import Reason
+from autoscaler.core.model.readings import Missing, Series
+from autoscaler.core.model.reasons import Reason
 
 pytestmark = pytest.mark.usefixtures("patient")
 

@@ -4,10 +4,10 @@ import yaml
 from msgspec.structs import replace
 
 from autoscaler.core.decide import decide, record_write
-from autoscaler.core.history import History
-from autoscaler.core.observation import Job, Observation, Target, Workers
-from autoscaler.core.readings import Missing, Reading
-from autoscaler.core.reasons import Reason
+from autoscaler.core.model.history import History
+from autoscaler.core.model.observation import JobFacts, Observation, Target, Workers
+from autoscaler.core.model.readings import Missing, Reading
+from autoscaler.core.model.reasons import Reason
 from autoscaler.policy import parse_policy
 
 START = 1_900_000_000.0
@@ -32,7 +32,7 @@ def running(count):
 
 def job_target(current, *, name="work", started=0, completions=1000, succeeded=0, **fields):
     fields.setdefault("workers", running(started))
-    fields.setdefault("job", Job(completions=completions, succeeded=succeeded))
+    fields.setdefault("job", JobFacts(completions=completions, succeeded=succeeded))
     return Target(name, "Job", name, current, **fields)
 
 

@@ -5,8 +5,8 @@ from collections import defaultdict
 import msgspec
 
 from autoscaler.core.decide import decide, record_write
-from autoscaler.core.history import History
-from autoscaler.core.observation import Observation
+from autoscaler.core.model.history import History
+from autoscaler.core.model.observation import Observation
 
 
 def _outcome(decision):

@@ -6,9 +6,9 @@ from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
 from autoscaler.core.decide import decide
-from autoscaler.core.history import History
-from autoscaler.core.observation import Job, Observation, Target
-from autoscaler.core.readings import Reading
+from autoscaler.core.model.history import History
+from autoscaler.core.model.observation import JobFacts, Observation, Target
+from autoscaler.core.model.readings import Reading
 from autoscaler.policy import parse_policy
 from autoscaler.telemetry.reports import TargetReport
 
@@ -39,7 +39,7 @@ def deployment_report(name="work", depth=3, namespace="team", policy="scaling/wo
 
 def job_report(name="work", depth=3):
     """With every feature that adds a series."""
-    target = Target(name, "Job", name, 1, job=Job(completions=100))
+    target = Target(name, "Job", name, 1, job=JobFacts(completions=100))
     observation = Observation(Reading(depth, NOW, NOW, in_flight=1), (target,))
     [decision], _ = decide(FULL, observation, History(), NOW, budget=10)
     demand = replace(decision.demand, eta=NOW + 60, deadline=NOW + 600)

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from autoscaler.core.decision import Step
-from autoscaler.core.observation import Finding
-from autoscaler.core.reasons import Reason
+from autoscaler.core.model.decision import Step
+from autoscaler.core.model.observation import Finding
+from autoscaler.core.model.reasons import Reason
 from autoscaler.telemetry.metrics import ERROR_SOURCES, WRITE_OUTCOMES
 from autoscaler.telemetry.reports import BudgetReport, PolicyReport
 from autoscaler.telemetry.status import status_schema

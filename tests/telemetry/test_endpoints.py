@@ -2,8 +2,8 @@ import gzip
 
 import pytest
 
-from autoscaler.core.observation import Finding
-from autoscaler.core.reasons import Reason
+from autoscaler.core.model.observation import Finding
+from autoscaler.core.model.reasons import Reason
 from autoscaler.telemetry.reports import BudgetReport, PolicyReport
 from tests.telemetry.boards import deployment_report, job_report, samples
 

@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from autoscaler.core.observation import Finding
-from autoscaler.core.readings import Missing
-from autoscaler.core.reasons import Reason
+from autoscaler.core.model.observation import Finding
+from autoscaler.core.model.readings import Missing
+from autoscaler.core.model.reasons import Reason
 from autoscaler.telemetry.reports import TargetReport
 from autoscaler.telemetry.target_metrics import TargetExposition
 from tests.telemetry.boards import NOW, deployment_report, job_report, samples

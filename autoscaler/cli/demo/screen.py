@@ -9,7 +9,7 @@ from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
 
 from autoscaler.cli.demo.scenario import ARRIVALS, COMPLETIONS, JOB, MAX_WORKERS, NARRATION, Act, Moment
-from autoscaler.core.reasons import Reason
+from autoscaler.core.model.reasons import Reason
 from autoscaler.policy.problems import printable
 from autoscaler.sandbox.servers.programs import KUBERNETES_VERSION
 from autoscaler.telemetry.status import DecisionStatus, TargetStatus

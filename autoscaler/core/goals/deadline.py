@@ -5,13 +5,13 @@ import math
 from msgspec import Struct
 
 from autoscaler.core.goals.due import deadline_of, start_of
+from autoscaler.core.goals.estimates.learning import Learned, counts_completions
 from autoscaler.core.goals.forecast import EVEN_ODDS, Work, work_left
 from autoscaler.core.goals.goal import Goal
-from autoscaler.core.goals.learning import Learned, counts_completions
 from autoscaler.core.goals.wording import span
-from autoscaler.core.observation import Finding, JobPhase, Observation, Target, is_one_item
-from autoscaler.core.readings import Missing
-from autoscaler.core.reasons import Reason
+from autoscaler.core.model.observation import Finding, JobPhase, Observation, Target, is_one_item
+from autoscaler.core.model.readings import Missing
+from autoscaler.core.model.reasons import Reason
 from autoscaler.policy import Policy
 
 # The chance of missing the deadline itself that a plan accepts, and the chance at which it is changed.

@@ -3,7 +3,7 @@
 import datetime
 from functools import lru_cache
 
-from autoscaler.core.observation import Target
+from autoscaler.core.model.observation import Target
 from autoscaler.policy import Policy
 
 

@@ -4,11 +4,11 @@ import math
 
 from msgspec import Struct
 
-from autoscaler.core.goals.durations import Shape, age_groups, normal_quantile
-from autoscaler.core.goals.learning import Learned, counts_completions, startup_time
+from autoscaler.core.goals.estimates.durations import Shape, age_groups, normal_quantile
+from autoscaler.core.goals.estimates.learning import Learned, counts_completions, startup_time
 from autoscaler.core.goals.wait import REPLACEMENT
-from autoscaler.core.observation import Observation, Target
-from autoscaler.core.readings import Reading
+from autoscaler.core.model.observation import Observation, Target
+from autoscaler.core.model.readings import Reading
 from autoscaler.policy import Policy
 
 EVEN_ODDS = 0.5

@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from autoscaler.core.observation import Finding
-from autoscaler.core.reasons import Reason
+from autoscaler.core.model.observation import Finding
+from autoscaler.core.model.reasons import Reason
 
 
 class Goal(Struct, frozen=True, gc=False):

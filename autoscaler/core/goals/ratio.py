@@ -3,8 +3,8 @@
 import math
 
 from autoscaler.core.goals.goal import Goal
-from autoscaler.core.readings import Reading
-from autoscaler.core.reasons import Reason
+from autoscaler.core.model.readings import Reading
+from autoscaler.core.model.reasons import Reason
 
 _EMPTY = Goal(0, Reason.QUEUE_EMPTY, "the queue is empty")
 

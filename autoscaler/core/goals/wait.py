@@ -4,15 +4,15 @@ import math
 
 from msgspec import Struct
 
-from autoscaler.core.goals.durations import normal_quantile
-from autoscaler.core.goals.flow import Flow, rate_window
+from autoscaler.core.goals.estimates.durations import normal_quantile
+from autoscaler.core.goals.estimates.flow import Flow, rate_window
+from autoscaler.core.goals.estimates.learning import Learned, startup_time
 from autoscaler.core.goals.goal import Goal
-from autoscaler.core.goals.learning import Learned, startup_time
 from autoscaler.core.goals.staffing import standing_workers
 from autoscaler.core.goals.wording import pace, span
-from autoscaler.core.observation import Finding, Observation, is_one_item
-from autoscaler.core.readings import Reading
-from autoscaler.core.reasons import Reason
+from autoscaler.core.model.observation import Finding, Observation, is_one_item
+from autoscaler.core.model.readings import Reading
+from autoscaler.core.model.reasons import Reason
 from autoscaler.policy import Mode, Policy
 
 # The Job controller's delay in replacing a finished pod.

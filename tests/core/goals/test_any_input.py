@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from autoscaler.core.decide import decide
-from autoscaler.core.history import History
-from autoscaler.core.observation import Finish, Job, Observation, Target, Workers
-from autoscaler.core.readings import MAX_VALUE, Reading
+from autoscaler.core.model.history import History
+from autoscaler.core.model.observation import Finish, JobFacts, Observation, Target, Workers
+from autoscaler.core.model.readings import MAX_VALUE, Reading
 from autoscaler.policy import parse_policy
 
 START = 1e9
@@ -39,7 +39,7 @@ steps = st.tuples(
 @given(st.sampled_from(POLICIES), st.sampled_from([None, 2, 1000, 2**31 - 1]), st.lists(steps, max_size=6))
 def test_the_number_is_always_within_bounds_and_the_eta_a_time_to_come(policy, completions, story):
     history, now, size = History(), START, 1
-    job = Job(completions, started_at=START)
+    job = JobFacts(completions, started_at=START)
     for elapsed, depth, busy, throughput, starting, ages, runs, startups in story:
         now += elapsed
         workers = Workers(

@@ -2,12 +2,12 @@ import msgspec
 import pytest
 
 from autoscaler.core.decide import decide
-from autoscaler.core.goals.learning import Learned
+from autoscaler.core.goals.estimates.learning import Learned
 from autoscaler.core.goals.staffing import standing_workers
-from autoscaler.core.history import History
-from autoscaler.core.observation import Job, Observation, Target, Workers
-from autoscaler.core.readings import Missing, Reading
-from autoscaler.core.reasons import Reason
+from autoscaler.core.model.history import History
+from autoscaler.core.model.observation import JobFacts, Observation, Target, Workers
+from autoscaler.core.model.readings import Missing, Reading
+from autoscaler.core.model.reasons import Reason
 from autoscaler.policy import parse_policy
 from autoscaler.simulator import Item, Settings, simulate
 from autoscaler.simulator.patterns import Pattern, generate
@@ -107,7 +107,7 @@ def test_pods_that_do_not_come_are_not_asked_for_again_and_again():
 
 
 def test_a_work_queue_job_says_which_queries_it_lacks():
-    (decision,), _ = play([seen(0, 500, size=3, job=Job(started_at=NOW))], policy("Job", queries=""))
+    (decision,), _ = play([seen(0, 500, size=3, job=JobFacts(started_at=NOW))], policy("Job", queries=""))
     assert (decision.desired, decision.reason) == (3, Reason.GOAL_UNSUPPORTED)
     assert "queue.inFlight and queue.throughput" in decision.message
 

@@ -4,9 +4,9 @@ import math
 
 from msgspec.structs import replace
 
-from autoscaler.core.decision import Bounds, Stage, Step
-from autoscaler.core.history import TargetHistory
-from autoscaler.core.reasons import Reason
+from autoscaler.core.model.decision import Bounds, Stage, Step
+from autoscaler.core.model.history import TargetHistory
+from autoscaler.core.model.reasons import Reason
 from autoscaler.policy import Policy, Rate
 
 _ROUNDING = 1e-9

@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from autoscaler.core.history import TargetHistory
-from autoscaler.core.observation import Finding, Job, JobPhase, Target
-from autoscaler.core.reasons import Reason
+from autoscaler.core.model.history import TargetHistory
+from autoscaler.core.model.observation import Finding, JobFacts, JobPhase, Target
+from autoscaler.core.model.reasons import Reason
 from autoscaler.policy import PAUSED_ANNOTATION, Policy
 
 FIRST_BACKOFF = 15.0
@@ -26,7 +26,7 @@ def reason_to_leave_alone(policy: Policy, target: Target) -> Finding | None:
     return None if job is None else _job_reason(policy, target, job)
 
 
-def _job_reason(policy: Policy, target: Target, job: Job) -> Finding | None:
+def _job_reason(policy: Policy, target: Target, job: JobFacts) -> Finding | None:
     if job.manager is not None:
         return Finding(Reason.MANAGED_ELSEWHERE, f"{job.manager} manages this Job; size it there")
     if job.phase is JobPhase.SUSPENDED:

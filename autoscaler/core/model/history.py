@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from autoscaler.core.goals.learning import Learned
+from autoscaler.core.goals.estimates.learning import Learned
 
 RATE_PERIOD = 60.0
 

@@ -2,9 +2,9 @@
 
 from msgspec import Struct
 
-from autoscaler.core.goals.durations import Runs, Shape, add_runs, age_groups, fit
-from autoscaler.core.goals.flow import Flow, follow
-from autoscaler.core.observation import JobPhase, Observation, Target, is_one_item
+from autoscaler.core.goals.estimates.durations import Runs, Shape, add_runs, age_groups, fit
+from autoscaler.core.goals.estimates.flow import Flow, follow
+from autoscaler.core.model.observation import JobPhase, Observation, Target, is_one_item
 from autoscaler.policy import Policy
 
 USUAL_STARTUP = 30.0

@@ -2,21 +2,21 @@
 
 from msgspec.structs import replace
 
-from autoscaler.core import bounds as limits
-from autoscaler.core import smoothing
-from autoscaler.core.backlog import abandoned_backlog
-from autoscaler.core.capacity import blockage, stops_growth, track_shortfall
-from autoscaler.core.decision import Demand, Stage, Step
-from autoscaler.core.draft import Draft
-from autoscaler.core.fairness import Claim, fair_shares
-from autoscaler.core.goals.learning import Learned, learn
-from autoscaler.core.history import History, TargetHistory
-from autoscaler.core.observation import Observation, Target
-from autoscaler.core.readings import Missing, Reading
-from autoscaler.core.reasons import Reason
-from autoscaler.core.sizing import add_outlook, set_goals
-from autoscaler.core.standing import count_reverts, reason_to_leave_alone
-from autoscaler.core.surplus import places_in_use, workers_with_an_item
+from autoscaler.core.budget.fairness import Claim, fair_shares
+from autoscaler.core.demand import bounds as limits
+from autoscaler.core.demand import smoothing
+from autoscaler.core.demand.backlog import abandoned_backlog
+from autoscaler.core.demand.capacity import blockage, stops_growth, track_shortfall
+from autoscaler.core.demand.draft import Draft
+from autoscaler.core.demand.holds import count_reverts, reason_to_leave_alone
+from autoscaler.core.demand.sizing import add_outlook, set_goals
+from autoscaler.core.demand.surplus import places_in_use, workers_with_an_item
+from autoscaler.core.goals.estimates.learning import Learned, learn
+from autoscaler.core.model.decision import Demand, Stage, Step
+from autoscaler.core.model.history import History, TargetHistory
+from autoscaler.core.model.observation import Observation, Target
+from autoscaler.core.model.readings import Missing, Reading
+from autoscaler.core.model.reasons import Reason
 from autoscaler.policy import Policy
 
 

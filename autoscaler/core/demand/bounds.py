@@ -1,9 +1,9 @@
 """The limits on a target's size: bounds, the pin and the cap."""
 
-from autoscaler.core.decision import Bounds, Stage, Step
-from autoscaler.core.observation import Target
-from autoscaler.core.reasons import Reason
-from autoscaler.core.schedule import open_window
+from autoscaler.core.demand.schedule import open_window
+from autoscaler.core.model.decision import Bounds, Stage, Step
+from autoscaler.core.model.observation import Target
+from autoscaler.core.model.reasons import Reason
 from autoscaler.limits import MAX_SIZE
 from autoscaler.policy import PINNED_ANNOTATION, Policy
 

@@ -1,9 +1,9 @@
 """Noticing items that no Job is left to take."""
 
-from autoscaler.core.draft import Draft
-from autoscaler.core.observation import Finding, Observation
-from autoscaler.core.readings import Reading
-from autoscaler.core.reasons import Reason
+from autoscaler.core.demand.draft import Draft
+from autoscaler.core.model.observation import Finding, Observation
+from autoscaler.core.model.readings import Reading
+from autoscaler.core.model.reasons import Reason
 
 
 def abandoned_backlog(observation: Observation, drafts: list[Draft]) -> None:

@@ -2,10 +2,10 @@
 
 from msgspec import Struct
 
-from autoscaler.core.decision import Bounds, Demand, Stage
-from autoscaler.core.history import TargetHistory
-from autoscaler.core.observation import Finding, Target
-from autoscaler.core.readings import Missing, Reading
+from autoscaler.core.model.decision import Bounds, Demand, Stage
+from autoscaler.core.model.history import TargetHistory
+from autoscaler.core.model.observation import Finding, Target
+from autoscaler.core.model.readings import Missing, Reading
 from autoscaler.policy import Policy
 
 

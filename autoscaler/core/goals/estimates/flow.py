@@ -12,8 +12,8 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from autoscaler.core.observation import Observation
-from autoscaler.core.readings import ASSUMED_SAMPLE_AGE, Reading
+from autoscaler.core.model.observation import Observation
+from autoscaler.core.model.readings import ASSUMED_SAMPLE_AGE, Reading
 from autoscaler.policy import Policy, parse_duration
 
 USUAL_RATE_WINDOW = 60.0

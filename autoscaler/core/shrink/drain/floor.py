@@ -10,8 +10,8 @@ from itertools import accumulate
 
 from msgspec import Struct
 
-from autoscaler.core.history import TargetHistory
-from autoscaler.core.observation import Finish, Target, Timing
+from autoscaler.core.model.history import TargetHistory
+from autoscaler.core.model.observation import Finish, Target, Timing
 
 # How long the Job controller gathers pod events before it acts on them.
 BATCH_PERIOD = 1.0

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from autoscaler.core.drain import BATCH_PERIOD
+from autoscaler.core.shrink.drain.floor import BATCH_PERIOD
 
 SIGHTINGS_KEPT = 48
 # Sightings that disagree by more than this are of different lags, and the older ones are dropped.

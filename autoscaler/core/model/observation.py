@@ -4,8 +4,8 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from autoscaler.core.readings import Missing, Reading
-from autoscaler.core.reasons import Reason
+from autoscaler.core.model.readings import Missing, Reading
+from autoscaler.core.model.reasons import Reason
 from autoscaler.policy import NO_ANNOTATIONS, Annotations, Lifetime, Policy
 
 
@@ -21,7 +21,7 @@ class JobPhase(StrEnum):
     FINISHED = "finished"
 
 
-class Job(Struct, frozen=True, gc=False):
+class JobFacts(Struct, frozen=True, gc=False):
     completions: int | None = None
     # Only what the Job controller has recorded, so that a cap made from it is never ahead of its view.
     succeeded: int = 0
@@ -63,7 +63,7 @@ class PodStage(StrEnum):
     READY = "ready"
 
 
-class Pod(Struct, frozen=True, gc=False):
+class PodFacts(Struct, frozen=True, gc=False):
     name: str
     stage: PodStage
     running_since: float | None = None
@@ -85,7 +85,7 @@ class Workers(Struct, frozen=True, gc=False):
     # Measured since the last decision: seconds from creation to running, and from running to success.
     startups: tuple[float, ...] = ()
     runs: tuple[float, ...] = ()
-    pods: tuple[Pod, ...] = ()  # Only in mode idle.
+    pods: tuple[PodFacts, ...] = ()  # Only in mode idle.
     known: bool = True  # False while the pods cannot be listed, or the view of them may be out of date.
 
     @property
@@ -123,7 +123,7 @@ class Target(Struct, frozen=True, gc=False):
     name: str
     current: int  # spec.parallelism or spec.replicas
     workers: Workers = NO_WORKERS
-    job: Job | None = None
+    job: JobFacts | None = None
     annotations: Annotations = NO_ANNOTATIONS
     created_at: float = 0.0
     obstacle: Finding | None = None  # Something outside the object itself that keeps us from scaling it.

@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from autoscaler.core.history import TargetHistory
-from autoscaler.core.observation import Finding, Target
-from autoscaler.core.reasons import Reason
+from autoscaler.core.model.history import TargetHistory
+from autoscaler.core.model.observation import Finding, Target
+from autoscaler.core.model.reasons import Reason
 
 # A healthy controller creates a pod within a second or two.
 PATIENCE = 5.0

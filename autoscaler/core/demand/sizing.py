@@ -1,16 +1,16 @@
 """The first stage: the policy's goal as a number for each target on a queue."""
 
-from autoscaler.core.decision import Stage, Step
-from autoscaler.core.draft import Draft
-from autoscaler.core.fairness import Claim, fair_shares
+from autoscaler.core.budget.fairness import Claim, fair_shares
+from autoscaler.core.demand.draft import Draft
 from autoscaler.core.goals.deadline import deadline_goal, outlook
+from autoscaler.core.goals.estimates.learning import Learned
 from autoscaler.core.goals.goal import Goal
-from autoscaler.core.goals.learning import Learned
 from autoscaler.core.goals.ratio import ratio_goal
 from autoscaler.core.goals.wait import wait_goal
-from autoscaler.core.observation import Finding, Observation
-from autoscaler.core.readings import Missing, Reading
-from autoscaler.core.reasons import Reason
+from autoscaler.core.model.decision import Stage, Step
+from autoscaler.core.model.observation import Finding, Observation
+from autoscaler.core.model.readings import Missing, Reading
+from autoscaler.core.model.reasons import Reason
 from autoscaler.policy import Policy
 
 

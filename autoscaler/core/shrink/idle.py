@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from autoscaler.core.observation import Pod, PodStage, Target
-from autoscaler.core.readings import Missing, Reading
+from autoscaler.core.model.observation import PodFacts, PodStage, Target
+from autoscaler.core.model.readings import Missing, Reading
 from autoscaler.policy import OnMissingSeries, Policy
 
 STEERABLE_KINDS = ("Deployment", "ReplicaSet")
@@ -47,7 +47,9 @@ def idle_floor(policy: Policy, queue: Reading | Missing | None, target: Target) 
     return IdleFloor(min(len(pods) - len(removable), current), message, tuple(removable))
 
 
-def _idleness(policy: Policy, queue: Reading, pods: tuple[Pod, ...]) -> Callable[[Pod], bool] | None:
+def _idleness(
+    policy: Policy, queue: Reading, pods: tuple[PodFacts, ...]
+) -> Callable[[PodFacts], bool] | None:
     """Tells the idle pods, if `inFlight` can."""
     by_pod = queue.in_flight_by_pod
     # Prometheus often labels a series with the exporter's pod, which says nothing about the workers.
@@ -55,7 +57,7 @@ def _idleness(policy: Policy, queue: Reading, pods: tuple[Pod, ...]) -> Callable
         return None
     unlisted = 0 if policy.queue and policy.queue.on_missing_series is OnMissingSeries.ZERO else 1
 
-    def is_idle(pod: Pod) -> bool:
+    def is_idle(pod: PodFacts) -> bool:
         if pod.running_since is None:
             return not by_pod.get(pod.name)
         return pod.running_since <= queue.sampled_at and not by_pod.get(pod.name, unlisted)
@@ -63,13 +65,13 @@ def _idleness(policy: Policy, queue: Reading, pods: tuple[Pod, ...]) -> Callable
     return is_idle
 
 
-def _in_removal_order(pods: tuple[Pod, ...]) -> list[Pod]:
+def _in_removal_order(pods: tuple[PodFacts, ...]) -> list[PodFacts]:
     rank = {stage: position for position, stage in enumerate(PodStage)}
     return sorted(pods, key=lambda pod: (rank[pod.stage], -(pod.running_since or 0), pod.name))
 
 
-def _ordinal_floor(target: Target, busy: list[Pod]) -> IdleFloor:
-    def ordinal(pod: Pod) -> int:
+def _ordinal_floor(target: Target, busy: list[PodFacts]) -> IdleFloor:
+    def ordinal(pod: PodFacts) -> int:
         suffix = pod.name.rpartition("-")[2]
         return int(suffix) if suffix.isdecimal() else target.current
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from autoscaler.core.reasons import Reason
+from autoscaler.core.model.reasons import Reason
 from autoscaler.policy import OnMissingSeries, Queue
 
 # For samples that Prometheus could not date: the usual scrape interval.

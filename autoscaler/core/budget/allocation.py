@@ -6,13 +6,13 @@ from itertools import groupby
 from msgspec import Struct
 from msgspec.structs import replace
 
-from autoscaler.core.decision import Demand, Share, Stage, Step
-from autoscaler.core.fairness import Claim, fair_shares
-from autoscaler.core.observation import Job, JobPhase
-from autoscaler.core.reasons import Reason
+from autoscaler.core.budget.fairness import Claim, fair_shares
+from autoscaler.core.model.decision import Demand, Share, Stage, Step
+from autoscaler.core.model.observation import JobFacts, JobPhase
+from autoscaler.core.model.reasons import Reason
 
 
-class Request(Struct, frozen=True, gc=False):
+class BudgetRequest(Struct, frozen=True, gc=False):
     """One target's claim, in workers."""
 
     wanted: int
@@ -30,7 +30,7 @@ class Request(Struct, frozen=True, gc=False):
         return self.places + self.terminating
 
 
-def request_of(demand: Demand, *, being_written: int = 0) -> Request:
+def request_of(demand: Demand, *, being_written: int = 0) -> BudgetRequest:
     """`being_written` is the size in a write that is on its way, or whose outcome is unknown."""
     claim, target = demand.policy.budget, demand.target
     assert claim is not None
@@ -41,7 +41,7 @@ def request_of(demand: Demand, *, being_written: int = 0) -> Request:
         size = 0  # Sealed: it starts no more pods.
     elif demand.bounds.cap is not None:
         size = min(size, demand.bounds.cap)
-    return Request(
+    return BudgetRequest(
         wanted=demand.workers,
         places=max(size, target.workers.active),
         terminating=target.workers.terminating,
@@ -54,20 +54,20 @@ def request_of(demand: Demand, *, being_written: int = 0) -> Request:
     )
 
 
-def request_before_demand(size: int, job: Job | None, pods: int, cost: float) -> Request:
+def request_before_demand(size: int, job: JobFacts | None, pods: int, cost: float) -> BudgetRequest:
     """A target that has not been decided for yet is charged for what it holds."""
     places = max(size if job is None or job.phase is JobPhase.RUNNING else 0, pods)
-    return Request(places, places, cost=cost, fixed=True)
+    return BudgetRequest(places, places, cost=cost, fixed=True)
 
 
-def share_until_allocated(request: Request, last: Share | None) -> Share:
+def share_until_allocated(request: BudgetRequest, last: Share | None) -> Share:
     """While it is unknown what is free, a target may keep its places and take no more."""
     if last is None:
         return Share(request.wanted, min(request.wanted, request.places), request.held)
     return Share(last.entitled, min(last.granted, request.places), request.held)
 
 
-def allocate(limit: float, requests: Sequence[Request]) -> list[Share]:
+def allocate(limit: float, requests: Sequence[BudgetRequest]) -> list[Share]:
     shares = _allocate(limit, [replace(r, fixed=True) if r.dry_run else r for r in requests])
     if not any(request.dry_run for request in requests):
         return shares
@@ -76,7 +76,7 @@ def allocate(limit: float, requests: Sequence[Request]) -> list[Share]:
     return [imagined[i] if request.dry_run else shares[i] for i, request in enumerate(requests)]
 
 
-def _allocate(limit: float, requests: Sequence[Request]) -> list[Share]:
+def _allocate(limit: float, requests: Sequence[BudgetRequest]) -> list[Share]:
     shares = [Share(request.places, request.places, request.held) for request in requests]
     # What each is due depends only on what all want, so it does not flap as pods come and go.
     undivided = limit - sum(request.held * request.cost for request in requests if request.fixed)
@@ -97,7 +97,7 @@ def _allocate(limit: float, requests: Sequence[Request]) -> list[Share]:
     return shares
 
 
-def _entitlements(total: float, peers: Sequence[Request]) -> list[int]:
+def _entitlements(total: float, peers: Sequence[BudgetRequest]) -> list[int]:
     minimums = fair_shares(total, [Claim(0, p.minimum, p.cost, p.weight, p.places) for p in peers])
     claims = [
         Claim(low, p.wanted, p.cost, p.weight, p.places) for low, p in zip(minimums, peers, strict=True)
@@ -105,7 +105,7 @@ def _entitlements(total: float, peers: Sequence[Request]) -> list[int]:
     return fair_shares(total, claims)
 
 
-def _cost(workers: Sequence[int], requests: Sequence[Request]) -> float:
+def _cost(workers: Sequence[int], requests: Sequence[BudgetRequest]) -> float:
     return sum(count * request.cost for count, request in zip(workers, requests, strict=True))
 
 

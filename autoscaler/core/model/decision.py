@@ -4,10 +4,10 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from autoscaler.core.history import TargetHistory
-from autoscaler.core.observation import Finding, Target
-from autoscaler.core.readings import Missing, Reading
-from autoscaler.core.reasons import Reason
+from autoscaler.core.model.history import TargetHistory
+from autoscaler.core.model.observation import Finding, Target
+from autoscaler.core.model.readings import Missing, Reading
+from autoscaler.core.model.reasons import Reason
 from autoscaler.policy import Policy
 
 

@@ -7,8 +7,8 @@ is as old as its scrape, so it is corrected by what the pods have done since.
 import math
 from collections.abc import Sequence
 
-from autoscaler.core.observation import Target, is_one_item
-from autoscaler.core.readings import Reading
+from autoscaler.core.model.observation import Target, is_one_item
+from autoscaler.core.model.readings import Reading
 from autoscaler.policy import Policy
 
 

@@ -1,0 +1,1 @@
+"""Dividing a budget among the targets that claim it."""

@@ -1,0 +1,1 @@
+"""What each target asks for, stage by stage."""

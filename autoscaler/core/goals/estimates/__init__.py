@@ -1,0 +1,1 @@
+"""What is measured about a queue and its workers, for the goals to plan with."""

@@ -1,0 +1,1 @@
+"""The values that go into a decision and come out of it."""

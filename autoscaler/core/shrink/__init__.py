@@ -1,0 +1,1 @@
+"""How far each scale-down mode lets a target shrink."""

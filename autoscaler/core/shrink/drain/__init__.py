@@ -1,0 +1,1 @@
+"""The timed drain. README.md says how it works."""
