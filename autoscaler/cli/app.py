@@ -13,6 +13,7 @@ from typer.core import TyperGroup
 
 from autoscaler import __version__
 from autoscaler.cli.errors import CommandError
+from autoscaler.text import printable
 
 COMMANDS = ("run", "demo", "validate", "schema", "status", "explain", "scale", "simulate")
 INTERRUPTED = 130
@@ -68,8 +69,6 @@ def main() -> None:
     try:
         app(prog_name="kubectl batch-autoscaler" if as_plugin else "batch-autoscaler")
     except CommandError as error:
-        from autoscaler.policy.problems import printable
-
         print("error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
         sys.exit(1)
     except KeyboardInterrupt:

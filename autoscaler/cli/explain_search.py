@@ -8,9 +8,10 @@ from autoscaler.cli.leaders import Leaders
 from autoscaler.cli.status_text import label_of, policy_notes
 from autoscaler.core.model.reasons import Reason
 from autoscaler.kube import JOBS, Discovery, Forbidden, KubeObject
-from autoscaler.policy import POLICY_SELECTOR, Target
-from autoscaler.policy.problems import closest, printable
+from autoscaler.policy import POLICY_SELECTOR, TargetSpec
+from autoscaler.policy.problems import closest
 from autoscaler.telemetry.status import Status, TargetStatus
+from autoscaler.text import printable
 
 MOST_CRON_RUNS = 5
 _MOST_PROBLEMS = 5
@@ -21,7 +22,7 @@ async def look_up(leaders: Leaders, kind: str, name: str) -> Status:
     if leaders.client is not None:
         kind = (await Discovery(leaders.client).resolve_kind(kind)).kind
     else:
-        kind = Target.model_validate({"kind": kind, "name": name}).kind
+        kind = TargetSpec.model_validate({"kind": kind, "name": name}).kind
     if kind == "CronJob":
         status = await leaders.read(kind="Job")
         runs, status.targets = await _runs_of(leaders, name, status.targets), []

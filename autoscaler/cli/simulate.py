@@ -20,7 +20,6 @@ from autoscaler.cli.errors import CommandError
 from autoscaler.core.goals.wording import span as spoken
 from autoscaler.core.model.readings import Missing
 from autoscaler.policy import Policy, PolicyError, load_policies, parse_duration
-from autoscaler.policy.problems import printable
 from autoscaler.simulator import (
     InputError,
     Item,
@@ -36,6 +35,7 @@ from autoscaler.simulator.cells import DateOrder, Decimal
 from autoscaler.simulator.patterns import Pattern, from_rates, generate
 from autoscaler.simulator.settings import DEFAULT_START, MAX_DAYS, MAX_SECONDS
 from autoscaler.simulator.trace import MAX_TRACE_BYTES, Trace, read_trace
+from autoscaler.text import printable
 
 _PLOT_ENDINGS = (".png", ".svg", ".pdf")
 _HPA_TARGET = 5.0

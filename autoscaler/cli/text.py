@@ -8,7 +8,7 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 
 import msgspec
 
-from autoscaler.policy.problems import printable
+from autoscaler.text import printable
 
 _NARROWEST = 20
 

@@ -14,9 +14,18 @@ from autoscaler.cli import options
 from autoscaler.cli.errors import CommandError
 from autoscaler.core.model.readings import Answer, Answers, Missing
 from autoscaler.core.model.reasons import Reason
-from autoscaler.policy import OperatorConfig, Parsed, PolicyError, Problem, Queue, load_config, parse_file
-from autoscaler.policy.problems import printable
-from autoscaler.policy.text import read_file, read_stream
+from autoscaler.policy import (
+    OperatorConfig,
+    Parsed,
+    PolicyError,
+    Problem,
+    QueueSpec,
+    load_config,
+    parse_file,
+    read_file,
+    read_stream,
+)
+from autoscaler.text import printable
 
 if TYPE_CHECKING:
     from autoscaler.prometheus import PrometheusClient
@@ -131,7 +140,7 @@ async def _run_queries(
 
 
 async def _try_queue(
-    client: "PrometheusClient", queue: Queue, scope: str, reading: dict[str, str]
+    client: "PrometheusClient", queue: QueueSpec, scope: str, reading: dict[str, str]
 ) -> list[Problem]:
     queries = queue.queries()
     answers = await asyncio.gather(*(client.query(query, scope, queue.max_age) for query in queries.values()))
@@ -146,7 +155,7 @@ async def _try_queue(
     return problems or list(_judge(queue, named))[:_MAX_FINDINGS]
 
 
-def _judge(queue: Queue, named: dict[str, Answer]) -> Iterator[Problem]:
+def _judge(queue: QueueSpec, named: dict[str, Answer]) -> Iterator[Problem]:
     """What the controller would make of these answers."""
     depth, label = named["depth"], queue.series_label
     answers = Answers(

@@ -19,7 +19,7 @@ from autoscaler.kube import (
     Resource,
     UnknownKind,
 )
-from autoscaler.policy import POLICY_SELECTOR, Target, parse_annotations, parse_config_map
+from autoscaler.policy import POLICY_SELECTOR, TargetSpec, parse_annotations, parse_config_map
 
 
 class ClaimCheck:
@@ -47,7 +47,7 @@ class ClaimCheck:
                     return None if own and parse_annotations(own.annotations).paused else policy
         return None
 
-    async def _claims(self) -> list[tuple[str, Target]]:
+    async def _claims(self) -> list[tuple[str, TargetSpec]]:
         try:
             config_maps = await self._client.list_all(
                 CONFIG_MAPS, ConfigMap, self._target.namespace, label_selector=POLICY_SELECTOR
@@ -63,7 +63,7 @@ class ClaimCheck:
             if parsed.policy is not None and not parsed.policy.dry_run
         ]
 
-    async def _selects(self, claim: Target, resource: Resource, name: str) -> bool:
+    async def _selects(self, claim: TargetSpec, resource: Resource, name: str) -> bool:
         if claim.is_batch != (resource.group == JOBS.group):
             return False
         if claim.selector is None:
@@ -71,7 +71,7 @@ class ClaimCheck:
         metadata = await self._metadata(resource, name)
         return metadata is not None and claim.selector.matches(metadata.labels)
 
-    async def _is_kind(self, claim: Target, resource: Resource) -> bool:
+    async def _is_kind(self, claim: TargetSpec, resource: Resource) -> bool:
         if claim.is_batch:
             return claim.kind == resource.kind
         try:

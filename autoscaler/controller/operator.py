@@ -6,8 +6,7 @@ from functools import partial
 from typing import NoReturn
 
 from autoscaler.controller.settings import Settings
-from autoscaler.policy import OperatorConfig, Policy, PolicyError, Problem, parse_config
-from autoscaler.policy.text import read_file
+from autoscaler.policy import OperatorConfig, Policy, PolicyError, Problem, parse_config, read_file
 from autoscaler.prometheus import PrometheusClient, Source
 from autoscaler.telemetry.logs import Log
 from autoscaler.telemetry.metrics import Metrics

@@ -4,11 +4,11 @@ import asyncio
 import time
 
 from autoscaler.core.model.readings import ASSUMED_SAMPLE_AGE, Answers
-from autoscaler.policy import Queue
+from autoscaler.policy import QueueSpec
 from autoscaler.prometheus import PrometheusClient
 
 
-async def read_queue(client: PrometheusClient, queue: Queue, namespace: str, *, dated: bool) -> Answers:
+async def read_queue(client: PrometheusClient, queue: QueueSpec, namespace: str, *, dated: bool) -> Answers:
     """`dated` also asks how old the samples are, in the same request."""
     asked_at, queries = time.time(), queue.queries()
     if len(queries) == 1 and not dated:

@@ -15,6 +15,7 @@ from autoscaler.kube.connection.limiter import Priority
 from autoscaler.kube.errors import Conflict, KubeError, NotFound
 from autoscaler.kube.model.objects import KubeObject
 from autoscaler.kube.model.resources import EVENTS, ObjectRef
+from autoscaler.text import printable
 
 EventType = Literal["Normal", "Warning"]
 
@@ -178,9 +179,7 @@ def _timestamp(moment: datetime) -> str:
 
 def _truncated(message: str) -> str:
     """One printable line that fits an Event, since kubectl shows it on a terminal."""
-    message = message[: MAX_MESSAGE_BYTES + 1]
-    if not message.isprintable():
-        message = "".join(each if each.isprintable() else " " for each in message)
+    message = printable(message[: MAX_MESSAGE_BYTES + 1])
     encoded = message.encode()
     if len(encoded) <= MAX_MESSAGE_BYTES:
         return message

@@ -10,35 +10,37 @@ from autoscaler.policy.annotations import (
     Annotations,
     parse_annotations,
 )
-from autoscaler.policy.config import (
+from autoscaler.policy.document.text import read_file, read_stream
+from autoscaler.policy.fields.selector import Selector
+from autoscaler.policy.fields.values import Rate, parse_duration
+from autoscaler.policy.manifests import ParsedFile, load_policies, parse_file
+from autoscaler.policy.parser import Parsed, load_config, parse_config, parse_config_map, parse_policy
+from autoscaler.policy.problems import PolicyError, Problem
+from autoscaler.policy.spec.config import (
     BudgetConfig,
     Grant,
     OperatorConfig,
     SourceConfig,
-    load_config,
-    parse_config,
 )
-from autoscaler.policy.manifests import ParsedFile, load_policies, parse_file
-from autoscaler.policy.model import (
+from autoscaler.policy.spec.policy import (
     BudgetClaim,
     Fallback,
     FinishBy,
-    Goal,
+    GoalSpec,
     Lifetime,
     Mode,
     OnMissingSeries,
     Policy,
-    Queue,
+    QueueSpec,
     ScaleDown,
     ScaleUp,
     Window,
-    Worker,
+    WorkerSpec,
 )
-from autoscaler.policy.parser import Parsed, parse_config_map, parse_policy
-from autoscaler.policy.problems import PolicyError, Problem
-from autoscaler.policy.selector import Selector
-from autoscaler.policy.target import Target
-from autoscaler.policy.values import Rate, parse_duration
+from autoscaler.policy.spec.target import TargetSpec
+
+# Earlier names of these classes.
+Goal, Queue, Target, Worker = GoalSpec, QueueSpec, TargetSpec, WorkerSpec
 
 __all__ = [
     "DEADLINE_ANNOTATION",
@@ -53,6 +55,7 @@ __all__ = [
     "Fallback",
     "FinishBy",
     "Goal",
+    "GoalSpec",
     "Grant",
     "Lifetime",
     "Mode",
@@ -64,14 +67,17 @@ __all__ = [
     "PolicyError",
     "Problem",
     "Queue",
+    "QueueSpec",
     "Rate",
     "ScaleDown",
     "ScaleUp",
     "Selector",
     "SourceConfig",
     "Target",
+    "TargetSpec",
     "Window",
     "Worker",
+    "WorkerSpec",
     "load_config",
     "load_policies",
     "parse_annotations",
@@ -80,4 +86,6 @@ __all__ = [
     "parse_duration",
     "parse_file",
     "parse_policy",
+    "read_file",
+    "read_stream",
 ]

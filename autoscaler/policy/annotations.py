@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
+from autoscaler.policy.fields.values import read_flag, read_integer
 from autoscaler.policy.problems import FieldError, quote
-from autoscaler.policy.values import read_flag, read_integer
 
 POLICY_LABEL = "batch-autoscaler/policy"
 POLICY_SELECTOR = f"{POLICY_LABEL}=true"
@@ -20,6 +20,8 @@ _Value = TypeVar("_Value")
 
 @dataclass(frozen=True, slots=True)
 class Annotations:
+    """What a target's own annotations ask for."""
+
     paused: bool = False
     pinned: int | None = None
     deadline: float | None = None  # Seconds since the epoch.

@@ -5,17 +5,19 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
 
 from autoscaler.policy.annotations import POLICY_LABEL
-from autoscaler.policy.loader import MANIFEST_LIMITS, POLICY_LIMITS, Document, Map, Origin, Seq, load
-from autoscaler.policy.model import Policy
+from autoscaler.policy.document.loader import MANIFEST_LIMITS, POLICY_LIMITS, Document, Map, Origin, Seq, load
+from autoscaler.policy.document.text import read_file
 from autoscaler.policy.parser import POLICY_ENDINGS, Parsed, parse_document, parse_keys
 from autoscaler.policy.problems import PolicyError, Problem
-from autoscaler.policy.text import read_file
+from autoscaler.policy.spec.policy import Policy
 
 _TELLING_KEYS = {"target", "goal", "queue"}
 
 
 @dataclass(slots=True)
 class ParsedFile:
+    """The policies found in one file."""
+
     policies: list[Parsed] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)  # Those of no single policy.
 

@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from typing import Generic, NamedTuple, TypeVar
 
 from autoscaler.policy.selector_index import SelectorIndex
-from autoscaler.policy.target import Target
+from autoscaler.policy.spec.target import TargetSpec
 
 Claimant = TypeVar("Claimant", bound=Hashable)
 
@@ -42,7 +42,7 @@ class Ownership(Generic[Claimant]):
         self._by_name: dict[tuple[Kind, str], list[Claimant]] = {}
         self._by_selector: dict[Kind, SelectorIndex[Claimant]] = {}
 
-    def add(self, claimant: Claimant, precedence: Precedence, kind: Kind, target: Target) -> None:
+    def add(self, claimant: Claimant, precedence: Precedence, kind: Kind, target: TargetSpec) -> None:
         """`kind` is what `target.kind` was resolved to."""
         self._precedence[claimant] = precedence
         if target.selector is not None:

@@ -1,13 +1,16 @@
-"""From text to policies: one policy, or the keys of a ConfigMap."""
+"""From text to one policy, the policies in a ConfigMap, or the operator's config."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
-from autoscaler.policy.advice import advise
-from autoscaler.policy.binding import bind, place
-from autoscaler.policy.loader import POLICY_LIMITS, Document, Origin, load
-from autoscaler.policy.model import Policy
+from autoscaler.policy.document.binding import bind, place
+from autoscaler.policy.document.loader import CONFIG_LIMITS, POLICY_LIMITS, Document, Origin, load
+from autoscaler.policy.document.text import read_file
 from autoscaler.policy.problems import PolicyError, Problem
+from autoscaler.policy.spec.advice import advise
+from autoscaler.policy.spec.config import OperatorConfig
+from autoscaler.policy.spec.policy import Policy
 
 POLICY_ENDINGS = (".yaml", ".yml")
 
@@ -43,7 +46,7 @@ class Parsed:
 
 def parse_policy(text: str | bytes, file: str = "") -> Policy:
     """Raises PolicyError, a ValueError."""
-    return bind(Policy, only_document(load(text, Origin(file), POLICY_LIMITS), Origin(file)), file)
+    return bind(Policy, _only_document(load(text, Origin(file), POLICY_LIMITS), Origin(file)), file)
 
 
 def parse_config_map(name: str, data: Mapping[str, str] | None) -> dict[str, Parsed]:
@@ -62,7 +65,7 @@ def parse_keys(config_map: str, texts: Mapping[str, tuple[str, Origin]]) -> list
                 message = f"{key} and its .yaml twin are both the policy {name}"
                 raise PolicyError([Problem(message, origin.file, origin.first_line, "", "rename one")])
             found[name] = parse_document(
-                name, only_document(load(text, origin, POLICY_LIMITS), origin), origin.file
+                name, _only_document(load(text, origin, POLICY_LIMITS), origin), origin.file
             )
         except PolicyError as error:
             found[name] = Parsed(name, None, error.problems, file=origin.file)
@@ -77,7 +80,17 @@ def parse_document(name: str, document: Document, file: str) -> Parsed:
     return Parsed(name, policy, file=file, document=document).with_problems(advise(policy))
 
 
-def only_document(documents: list[Document], origin: Origin) -> Document:
+def parse_config(content: str | bytes, file: str = "") -> OperatorConfig:
+    """Raises PolicyError. Relative paths start from the folder of `file`."""
+    documents = load(content, Origin(file), CONFIG_LIMITS)
+    return bind(OperatorConfig, _only_document(documents, Origin(file)), file, {"folder": Path(file).parent})
+
+
+def load_config(path: Path) -> OperatorConfig:
+    return parse_config(read_file(path), str(path))
+
+
+def _only_document(documents: list[Document], origin: Origin) -> Document:
     if not documents:
         raise PolicyError([Problem("is empty", origin.file, origin.first_line)])
     if len(documents) > 1:

@@ -5,12 +5,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from autoscaler.text import printable
+
 _MAX_QUOTED = 60
 _MAX_SUMMARISED = 3
 
 
 @dataclass(frozen=True, slots=True)
 class Problem:
+    """An error or a warning, with its place in a file and a way to mend it."""
+
     message: str
     file: str = ""
     line: int | None = None
@@ -41,18 +45,13 @@ class PolicyError(ValueError):
 
 
 class FieldError(ValueError):
-    """Raised by a validator. `field` is a dotted path from the value being validated to the culprit."""
+    """A value that a validator refuses. `field` is a dotted path from that value to the culprit."""
 
     def __init__(self, message: str, suggestion: str = "", *, field: str = "") -> None:
         super().__init__(f"{message}; {suggestion}" if suggestion else message)
         self.message = message
         self.suggestion = suggestion
         self.field = field
-
-
-def printable(text: str) -> str:
-    """Escape control characters, so that a user's text cannot steer a terminal or forge a line."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def quote(value: object) -> str:

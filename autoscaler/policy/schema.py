@@ -6,14 +6,19 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
-from autoscaler.policy.config import OperatorConfig
-from autoscaler.policy.fields import Section
-from autoscaler.policy.model import Policy
+from autoscaler.policy.fields.common import Section
+from autoscaler.policy.spec.config import OperatorConfig
+from autoscaler.policy.spec.policy import Policy
 
 
 class _Generator(GenerateJsonSchema):
+    """pydantic's schema generator, without the titles and empty defaults that clutter an editor."""
+
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
+
+    def normalize_name(self, name: str) -> str:
+        return super().normalize_name(name).removesuffix("Spec")  # Others may refer to `$defs` by name.
 
     def encode_default(self, dft: Any) -> Any:
         return "UTC" if dft is datetime.UTC else super().encode_default(dft)

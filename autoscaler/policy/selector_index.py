@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Generic, TypeVar
 
-from autoscaler.policy.selector import Selector
+from autoscaler.policy.fields.selector import Selector
 
 T = TypeVar("T")
 

@@ -11,7 +11,7 @@ from autoscaler.prometheus.connection import Connection, RequestHook
 from autoscaler.prometheus.decoding import RangeSeries, read_ranges
 from autoscaler.prometheus.dispatcher import Dispatcher
 from autoscaler.prometheus.freshness import MAX_SELECTORS, AgeCheck, age_query
-from autoscaler.prometheus.habits import Habits
+from autoscaler.prometheus.query_state import QueryStates
 from autoscaler.prometheus.source import Source
 
 POINTS_PER_REQUEST = 10_000  # Prometheus refuses more than 11,000.
@@ -19,13 +19,13 @@ MAX_POINTS = 1_000_000
 
 
 class PrometheusClient:
-    """For one source and one event loop. Close it with `aclose`, or use it in `async with`."""
+    """The client of one source, for one event loop. Close it with `aclose`, or use it in `async with`."""
 
     def __init__(self, source: Source, on_request: RequestHook | None = None) -> None:
         self.source = source
         self._connection = Connection(source, on_request)
         self._dispatcher = Dispatcher(source, self._connection)
-        self._habits = Habits()
+        self._states = QueryStates()
 
     async def query(self, expression: str, scope: str = "", max_age: float | None = None) -> Answer:
         """Never raises, and answers within the source's timeout.
@@ -34,14 +34,14 @@ class PrometheusClient:
         `max_age`, an answer that rests on samples older than that many seconds is STALE_DATA.
         """
         now = asyncio.get_running_loop().time()
-        habit = self._habits.of(expression, now)
+        state = self._states.of(expression, now)
         if max_age is None:
-            return await self._dispatcher.submit(habit, scope)
-        if len(habit.selectors()) > MAX_SELECTORS:
+            return await self._dispatcher.submit(state, scope)
+        if len(state.selectors()) > MAX_SELECTORS:
             return Missing(Reason.QUERY_REJECTED, f"maxAge checks at most {MAX_SELECTORS} selectors a query")
-        checks = [AgeCheck(selector, max_age) for selector in habit.selectors()]
-        asked = self._dispatcher.submit(habit, scope)
-        ages = [self._dispatcher.submit(self._habits.of(check.query, now), scope) for check in checks]
+        checks = [AgeCheck(selector, max_age) for selector in state.selectors()]
+        asked = self._dispatcher.submit(state, scope)
+        ages = [self._dispatcher.submit(self._states.of(check.query, now), scope) for check in checks]
         answer = await asked
         if not isinstance(answer, Missing):
             for check, age in zip(checks, ages, strict=True):
@@ -55,11 +55,11 @@ class PrometheusClient:
         Started together with the `query`, it travels in the same request. A range cannot be dated.
         """
         now = asyncio.get_running_loop().time()
-        selectors = self._habits.of(expression, now).selectors()
+        selectors = self._states.of(expression, now).selectors()
         if len(selectors) > MAX_SELECTORS or any(selector.window for selector in selectors):
             return None
         asked = [
-            self._dispatcher.submit(self._habits.of(age_query(text), now), scope) for text, _ in selectors
+            self._dispatcher.submit(self._states.of(age_query(text), now), scope) for text, _ in selectors
         ]
         ages: list[float] = []
         for waiter in asked:

@@ -13,9 +13,15 @@ import tenacity
 
 from autoscaler.core.model.readings import Missing
 from autoscaler.core.model.reasons import Reason
-from autoscaler.prometheus.credentials import Credentials, CredentialsError, tls_context, tls_stamp
-from autoscaler.prometheus.decoding import Result, read_result
+from autoscaler.prometheus.credentials import (
+    SourceCredentials,
+    SourceCredentialsError,
+    tls_context,
+    tls_stamp,
+)
+from autoscaler.prometheus.decoding import RawResult, read_result
 from autoscaler.prometheus.source import Source
+from autoscaler.text import printable
 
 # Called after each HTTP request with its seconds and its outcome: "Success", or the reason's code.
 RequestHook = Callable[[float, str], None]
@@ -34,12 +40,15 @@ _Value = TypeVar("_Value")
 
 
 class Connection:
-    """Uses httpx's bare transport: its client would log URLs, keep cookies and read proxy variables."""
+    """The HTTP connections to one source.
+
+    It uses httpx's bare transport: its client would log URLs, keep cookies and read proxy variables.
+    """
 
     def __init__(self, source: Source, on_request: RequestHook | None = None) -> None:
         self._source = source
         self._on_request = on_request
-        self._credentials = Credentials(source)
+        self._credentials = SourceCredentials(source)
         self._endpoints = {name: source.endpoint(name) for name in ("query", "query_range")}
         self._transport: httpx.AsyncHTTPTransport | None = None
         self._retired: list[tuple[float, httpx.AsyncHTTPTransport]] = []
@@ -52,7 +61,7 @@ class Connection:
         endpoint: str,
         form: Mapping[str, str],
         deadline: float,
-        read: Callable[[Result], _Value | Missing],
+        read: Callable[[RawResult], _Value | Missing],
     ) -> _Value | Missing:
         """`deadline` is on the event loop's clock."""
         clock = asyncio.get_running_loop().time
@@ -64,7 +73,7 @@ class Connection:
                 result = await self._exchange(endpoint, form)
         except TimeoutError:
             result = self.timed_out
-        except CredentialsError as error:
+        except SourceCredentialsError as error:
             result = Missing(Reason.SOURCE_UNAVAILABLE, self._clean(str(error)))
         except Exception as error:  # httpx lets through errors of ssl, anyio and codecs beside its own.
             result = Missing(Reason.QUERY_FAILED, f"cannot query {self._source.address}: {_cause(error)}")
@@ -80,7 +89,7 @@ class Connection:
             if transport is not None:
                 await transport.aclose()
 
-    async def _exchange(self, endpoint: str, form: Mapping[str, str]) -> Result | Missing:
+    async def _exchange(self, endpoint: str, form: Mapping[str, str]) -> RawResult | Missing:
         headers = httpx.Headers(_HEADERS)
         headers.update(self._source.headers)
         request = httpx.Request("POST", self._endpoints[endpoint], headers=headers, content=urlencode(form))
@@ -125,8 +134,7 @@ class Connection:
                 self._paused_until = asyncio.get_running_loop().time() + min(float(seconds), MAX_RETRY_AFTER)
 
     def _clean(self, text: str) -> str:
-        line = " ".join(self._credentials.redact(text)[: _MAX_DETAIL + 1].split())
-        line = "".join(character if character.isprintable() else "?" for character in line)
+        line = printable(" ".join(self._credentials.redact(text)[: _MAX_DETAIL + 1].split()))
         return line if len(line) <= _MAX_DETAIL else f"{line[:_MAX_DETAIL]}..."
 
 

@@ -16,11 +16,13 @@ _SHORTEST_SECRET = 4
 _SECRETS_KEPT = 8
 
 
-class CredentialsError(Exception):
-    """The request cannot be made. The message holds no secret."""
+class SourceCredentialsError(Exception):
+    """Credentials that cannot be used, so no request is made. The message holds no secret."""
 
 
-class Credentials:
+class SourceCredentials:
+    """A source's secrets: it puts them on requests, and takes them out of messages."""
+
     def __init__(self, source: Source) -> None:
         self._source = source
         self._aws: Any = None
@@ -34,7 +36,7 @@ class Credentials:
         if source.bearer_token_file is not None:
             token = _read_secret(source.bearer_token_file).strip()
             if not (token and token.isascii() and token.isprintable()):
-                raise CredentialsError(f"{source.bearer_token_file} does not hold a token on one line")
+                raise SourceCredentialsError(f"{source.bearer_token_file} does not hold a token on one line")
             request.headers["Authorization"] = f"Bearer {self._remember(token)}"
         elif source.username is not None or url.userinfo:
             password = (
@@ -68,14 +70,14 @@ class Credentials:
             from botocore.awsrequest import AWSRequest  # type: ignore[import-untyped]
             from botocore.session import Session  # type: ignore[import-untyped]
         except ImportError:
-            raise CredentialsError("sigv4 needs an extra: install batch-autoscaler[sigv4]") from None
+            raise SourceCredentialsError("sigv4 needs an extra: install batch-autoscaler[sigv4]") from None
         try:
             self._aws = self._aws or Session().get_credentials()
             keys = self._aws and self._aws.get_frozen_credentials()
         except Exception as error:  # Its providers raise many kinds, whose text may quote a key.
-            raise CredentialsError(f"cannot get AWS credentials ({type(error).__name__})") from None
+            raise SourceCredentialsError(f"cannot get AWS credentials ({type(error).__name__})") from None
         if keys is None:
-            raise CredentialsError("found no AWS credentials")
+            raise SourceCredentialsError("found no AWS credentials")
         self._remember(keys.token or "")
         signed = AWSRequest(
             method=request.method,
@@ -93,9 +95,9 @@ def _read_secret(path: Path) -> str:
         with path.open("rb") as stream:
             return stream.read(_MAX_SECRET_BYTES).decode("utf-8-sig").rstrip("\r\n")
     except OSError as error:
-        raise CredentialsError(f"cannot read {path}: {error.strerror}") from None
+        raise SourceCredentialsError(f"cannot read {path}: {error.strerror}") from None
     except ValueError:
-        raise CredentialsError(f"{path} is not UTF-8 text") from None
+        raise SourceCredentialsError(f"{path} is not UTF-8 text") from None
 
 
 def tls_stamp(source: Source) -> tuple[object, ...]:
@@ -103,7 +105,7 @@ def tls_stamp(source: Source) -> tuple[object, ...]:
     try:
         stats = [path.stat() for path in (source.ca_file, source.cert_file, source.key_file) if path]
     except OSError as error:
-        raise CredentialsError(f"cannot read {error.filename}: {error.strerror}") from None
+        raise SourceCredentialsError(f"cannot read {error.filename}: {error.strerror}") from None
     return tuple((stat.st_ino, stat.st_mtime_ns, stat.st_size) for stat in stats)
 
 
@@ -120,7 +122,7 @@ def tls_context(source: Source) -> ssl.SSLContext:
             # Without a password, OpenSSL would prompt for one if the key is encrypted.
             context.load_cert_chain(source.cert_file, source.key_file, password="")
     except OSError as error:
-        raise CredentialsError(
+        raise SourceCredentialsError(
             f"cannot load {loading or 'the public authorities'}: {error.strerror}"
         ) from None
     return context

@@ -24,11 +24,13 @@ Clean = Callable[[str], str]
 
 
 class RangeSeries(Struct, frozen=True, gc=False):
+    """One series of a range query."""
+
     labels: Mapping[str, str]
     points: tuple[tuple[float, float], ...]  # Seconds since the epoch, and the value.
 
 
-class Result(Struct, frozen=True, gc=False):
+class RawResult(Struct, frozen=True, gc=False):
     """A complete, successful answer, whose series are not decoded yet."""
 
     kind: str = msgspec.field(name="resultType")
@@ -36,8 +38,10 @@ class Result(Struct, frozen=True, gc=False):
 
 
 class _Body(Struct, rename="camel", gc=False):
+    """The envelope of every reply."""
+
     status: str
-    data: Result | None = None
+    data: RawResult | None = None
     error_type: str = ""
     error: str = ""
     warnings: list[str] | None = None
@@ -45,12 +49,16 @@ class _Body(Struct, rename="camel", gc=False):
 
 
 class _Sample(Struct, gc=False):
+    """One series of an instant query, as it is sent."""
+
     metric: dict[str, str] = {}
     value: tuple[float, str] | None = None
     histogram: Raw = Raw()
 
 
 class _Samples(Struct, gc=False):
+    """One series of a range query, as it is sent."""
+
     metric: dict[str, str] = {}
     values: list[tuple[float, str]] = []
 
@@ -61,7 +69,7 @@ _SCALAR = msgspec.json.Decoder(tuple[float, str])
 _MATRIX = msgspec.json.Decoder(list[_Samples])
 
 
-def read_result(status: int, content: bytes, clean: Clean) -> Result | Missing:
+def read_result(status: int, content: bytes, clean: Clean) -> RawResult | Missing:
     try:
         body = _BODY.decode(content)
     except (ValueError, msgspec.DecodeError, RecursionError):
@@ -93,7 +101,7 @@ def _failure(status: int, body: _Body | None, clean: Clean) -> Missing:
     return Missing(Reason.QUERY_FAILED, f"HTTP {status}: {clean(body.error)}")
 
 
-def read_series(result: Result) -> Answer:
+def read_series(result: RawResult) -> Answer:
     try:
         if result.kind == "scalar":
             return (Series({}, float(_SCALAR.decode(result.content)[1])),)
@@ -114,7 +122,7 @@ def read_series(result: Result) -> Answer:
     return series
 
 
-def read_ranges(result: Result) -> tuple[RangeSeries, ...] | Missing:
+def read_ranges(result: RawResult) -> tuple[RangeSeries, ...] | Missing:
     if result.kind != "matrix":
         return _NOT_PROMETHEUS
     try:

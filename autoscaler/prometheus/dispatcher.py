@@ -14,11 +14,11 @@ from typing import Any, TypeVar, cast
 
 from autoscaler.core.model.readings import Answer, Missing, Series
 from autoscaler.core.model.reasons import Reason
-from autoscaler.prometheus import promql
+from autoscaler.prometheus import joining
 from autoscaler.prometheus.connection import Connection
-from autoscaler.prometheus.decoding import Result, read_series
-from autoscaler.prometheus.habits import Habit, batches
-from autoscaler.prometheus.lanes import Lane, Lanes
+from autoscaler.prometheus.decoding import RawResult, read_series
+from autoscaler.prometheus.pools import Pool, Pools
+from autoscaler.prometheus.query_state import QueryState, batches
 from autoscaler.prometheus.source import Source
 
 MOMENT = 0.005
@@ -37,15 +37,17 @@ class _Round:
 
     scopes: frozenset[str]
     deadline: float
-    waiters: dict[Habit, list[asyncio.Future[Answer]]] = field(default_factory=dict)
+    waiters: dict[QueryState, list[asyncio.Future[Answer]]] = field(default_factory=dict)
 
-    def settle(self, habit: Habit, answer: Answer) -> None:
-        for waiter in self.waiters[habit]:
+    def settle(self, state: QueryState, answer: Answer) -> None:
+        for waiter in self.waiters[state]:
             if not waiter.done():
                 waiter.set_result(answer)
 
 
 class Dispatcher:
+    """The sender of instant queries: it collects, joins and, where one misbehaves, splits them."""
+
     def __init__(self, source: Source, connection: Connection) -> None:
         self._source = source
         self._connection = connection
@@ -53,18 +55,18 @@ class Dispatcher:
         self._too_many = Missing(
             Reason.ANSWER_TOO_LARGE, f"the answer has more than {source.max_series} series"
         )
-        self._lanes = Lanes()
-        self._pending: dict[Habit, tuple[set[str], list[asyncio.Future[Answer]]]] = {}
+        self._pools = Pools()
+        self._pending: dict[QueryState, tuple[set[str], list[asyncio.Future[Answer]]]] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
         self._probe: asyncio.Task[float | None] | None = None
         self._probe_failed_until = 0.0
         self._closed = False
 
-    def submit(self, habit: Habit, scope: str) -> asyncio.Future[Answer]:
+    def submit(self, state: QueryState, scope: str) -> asyncio.Future[Answer]:
         loop = asyncio.get_running_loop()
         if not self._pending:
             loop.call_later(MOMENT, self._flush)
-        scopes, waiters = self._pending.setdefault(habit, (set(), []))
+        scopes, waiters = self._pending.setdefault(state, (set(), []))
         scopes.add(scope)
         waiters.append(loop.create_future())
         return waiters[-1]
@@ -81,11 +83,11 @@ class Dispatcher:
         deadline = _now() + self._source.timeout
         # Every scope in a request asked for all of its expressions, so none meets another's text.
         rounds: dict[frozenset[str], _Round] = {}
-        for habit, (scopes, waiters) in pending.items():
+        for state, (scopes, waiters) in pending.items():
             key = frozenset(scopes)
             if key not in rounds:
                 rounds[key] = _Round(key, deadline)
-            rounds[key].waiters[habit] = waiters
+            rounds[key].waiters[state] = waiters
         for round_ in rounds.values():
             for batch in batches(round_.waiters):
                 task = self._spawn(self._resolve(round_, batch))
@@ -93,12 +95,12 @@ class Dispatcher:
                 if self._closed:
                     task.cancel()
 
-    async def _resolve(self, round_: _Round, batch: list[Habit], suspect: bool = False) -> None:
+    async def _resolve(self, round_: _Round, batch: list[QueryState], suspect: bool = False) -> None:
         if len(batch) == 1:
             round_.settle(batch[0], await self._ask_alone(round_, batch[0], suspect))
             return
-        query = promql.join([habit.enclosable or "" for habit in batch])
-        request, late = await self._send(round_, query, Lane.QUICK, len(batch))
+        query = joining.join([state.enclosable or "" for state in batch])
+        request, late = await self._send(round_, query, Pool.QUICK, len(batch))
         too_heavy = True
         if late and await self._lags_behind_server(request):
             request.cancel()
@@ -106,55 +108,55 @@ class Dispatcher:
             if self._share_out(round_, batch, answer):
                 return
         elif _now() >= round_.deadline or await self._server_is_at_fault(round_):
-            for habit in batch:
-                round_.settle(habit, answer)
+            for state in batch:
+                round_.settle(state, answer)
             return
         else:
             too_heavy = answer.reason is not Reason.QUERY_FAILED  # That may be a passing fault.
         size = min(math.ceil(len(batch) / SPLIT_INTO), batch[0].batch_limit)
         parts = [batch[start : start + size] for start in range(0, len(batch), size)]
         await asyncio.gather(*(self._resolve(round_, part, suspect=True) for part in parts))
-        if too_heavy and all(habit.batch_limit >= len(batch) for habit in batch):
+        if too_heavy and all(state.batch_limit >= len(batch) for state in batch):
             # No culprit: they are too much only together.
-            for habit in batch:
-                habit.restrict(_now(), len(batch) // 2)
+            for state in batch:
+                state.restrict(_now(), len(batch) // 2)
 
-    async def _ask_alone(self, round_: _Round, habit: Habit, suspect: bool) -> Answer:
-        def read(result: Result) -> Answer:
+    async def _ask_alone(self, round_: _Round, state: QueryState, suspect: bool) -> Answer:
+        def read(result: RawResult) -> Answer:
             if result.kind != "vector":
-                habit.restrict(_now(), lane=habit.lane)
+                state.restrict(_now(), pool=state.pool)
             return read_series(result)
 
-        request, late = await self._send(round_, habit.expression, habit.lane, 1, read)
-        slow = late and (habit.lane is not Lane.QUICK or await self._lags_behind_server(request))
-        if slow and habit.lane is Lane.QUICK:
-            habit.restrict(_now(), lane=Lane.SLOW)  # At once: it may be asked again before it answers.
+        request, late = await self._send(round_, state.expression, state.pool, 1, read)
+        slow = late and (state.pool is not Pool.QUICK or await self._lags_behind_server(request))
+        if slow and state.pool is Pool.QUICK:
+            state.restrict(_now(), pool=Pool.SLOW)  # At once: it may be asked again before it answers.
         answer = await request
         timed_out = isinstance(answer, Missing) and answer.reason is Reason.QUERY_TIMEOUT
         if slow:
-            habit.restrict(_now(), lane=Lane.HUNG if timed_out else Lane.SLOW)
+            state.restrict(_now(), pool=Pool.HUNG if timed_out else Pool.SLOW)
         elif not isinstance(answer, Missing):
-            habit.lane = Lane.QUICK
-        elif not timed_out and (suspect or habit.batch_limit == 1):
-            habit.restrict(_now())
+            state.pool = Pool.QUICK
+        elif not timed_out and (suspect or state.batch_limit == 1):
+            state.restrict(_now())
         return answer
 
     async def _send(
         self,
         round_: _Round,
         query: str,
-        lane: Lane,
+        pool: Pool,
         parts: int,
-        read: Callable[[Result], Answer] = read_series,
+        read: Callable[[RawResult], Answer] = read_series,
     ) -> tuple[asyncio.Task[Answer], bool]:
-        """Start a request; return it once it is done or (True) late. Waiting for a place is not lateness."""
+        """Start a request; return it once it is done or (True) late. Waiting for a slot is not lateness."""
         late: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
 
         def report(is_late: bool) -> None:
             if not late.done():
                 late.set_result(is_late)
 
-        def read_within_cap(result: Result) -> Answer:
+        def read_within_cap(result: RawResult) -> Answer:
             answer = read(result)
             too_many = not isinstance(answer, Missing) and len(answer) > self._source.max_series * parts
             return self._too_many if too_many else answer
@@ -163,7 +165,7 @@ class Dispatcher:
             try:
                 async with (
                     asyncio.timeout_at(round_.deadline) as queueing,
-                    self._lanes.place(lane, round_.scopes),
+                    self._pools.slot(pool, round_.scopes),
                 ):
                     queueing.reschedule(None)
                     timer = asyncio.get_running_loop().call_later(self._patience, report, True)
@@ -180,23 +182,23 @@ class Dispatcher:
 
         return self._spawn(request()), await late
 
-    def _share_out(self, round_: _Round, batch: list[Habit], answer: tuple[Series, ...]) -> bool:
+    def _share_out(self, round_: _Round, batch: list[QueryState], answer: tuple[Series, ...]) -> bool:
         parts: dict[str, list[Series]] = {str(index): [] for index in range(len(batch))}
         for series in answer:
             labels = cast("dict[str, str]", series.labels)  # Just decoded, so nobody else holds it.
-            part = parts.get(labels.pop(promql.PART_LABEL, ""))
+            part = parts.get(labels.pop(joining.PART_LABEL, ""))
             if part is None:
                 # Whatever sent this did not evaluate the query as written. Ask for each alone.
-                for habit in batch:
-                    habit.restrict(_now())
+                for state in batch:
+                    state.restrict(_now())
                 return False
             part.append(series)
-        for habit, part in zip(batch, parts.values(), strict=True):
+        for state, part in zip(batch, parts.values(), strict=True):
             if len(part) > self._source.max_series:
-                habit.restrict(_now())
-                round_.settle(habit, self._too_many)
+                state.restrict(_now())
+                round_.settle(state, self._too_many)
             else:
-                round_.settle(habit, tuple(part))
+                round_.settle(state, tuple(part))
         return True
 
     async def _lags_behind_server(self, request: asyncio.Task[Answer]) -> bool:
@@ -237,15 +239,15 @@ class Dispatcher:
         return task
 
 
-def _leave_none_waiting(round_: _Round, batch: list[Habit], task: asyncio.Task[None]) -> None:
+def _leave_none_waiting(round_: _Round, batch: list[QueryState], task: asyncio.Task[None]) -> None:
     if task.cancelled():
         answer = CLOSED
     elif error := task.exception():
         answer = Missing(Reason.QUERY_FAILED, f"internal error ({type(error).__name__})")
     else:
         return
-    for habit in batch:
-        round_.settle(habit, answer)
+    for state in batch:
+        round_.settle(state, answer)
 
 
 def _now() -> float:

@@ -10,14 +10,17 @@ from typing import NamedTuple
 
 from autoscaler.core.model.readings import Answer, Missing
 from autoscaler.core.model.reasons import Reason
-from autoscaler.prometheus.promql import Selector
+from autoscaler.promql import SeriesSelector
+from autoscaler.text import printable
 
 MAX_SELECTORS = 16
 _MAX_SHOWN = 80
 
 
 class AgeCheck(NamedTuple):
-    selector: Selector
+    """The check of one selector against `maxAge`: a query, and how to read its answer."""
+
+    selector: SeriesSelector
     max_age: float
 
     @property
@@ -34,7 +37,7 @@ class AgeCheck(NamedTuple):
             return Missing(answer.reason, f"cannot check maxAge: {answer.detail}")
         if not answer or (self.selector.window is None and answer[0].value <= self.max_age):
             return None
-        shown = "".join(character for character in self.selector.text[:_MAX_SHOWN] if character.isprintable())
+        shown = printable(" ".join(self.selector.text[:_MAX_SHOWN].split()))
         lack = "a sample older than" if self.selector.window is None else "no sample from the last"
         return Missing(Reason.STALE_DATA, f"{shown} has {lack} {self.max_age:g}s")
 

@@ -8,7 +8,10 @@ import httpx
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Source:
-    """Raises ValueError for a URL that cannot be used. Files are read when needed, so they may rotate."""
+    """A Prometheus server's address, credentials and limits.
+
+    Raises ValueError for a URL that cannot be used. Files are read when needed, so they may rotate.
+    """
 
     url: str  # With any path prefix. It may hold a user and password, and parameters.
     bearer_token_file: Path | None = None

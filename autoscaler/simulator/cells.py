@@ -13,11 +13,15 @@ Cell = tuple[int, str]  # Its line and its text.
 
 
 class Decimal(StrEnum):
+    """The mark before a number's fraction."""
+
     POINT = "point"
     COMMA = "comma"
 
 
 class DateOrder(StrEnum):
+    """Which comes first in a date such as 01/02/2030."""
+
     DAY_FIRST = "dmy"
     MONTH_FIRST = "mdy"
 

@@ -27,6 +27,8 @@ class Shape:
 
 @dataclass(slots=True, eq=False)
 class Worker:
+    """A simulated pod, and the items that it holds."""
+
     name: str
     created: float
     running_since: float | None = None
@@ -36,6 +38,8 @@ class Worker:
 
 
 class Cluster:
+    """A simulated queue and its workers, in virtual time."""
+
     def __init__(self, items: Sequence[Item], shape: Shape, settings: Settings) -> None:
         self.shape, self.settings = shape, settings
         self.now = settings.start

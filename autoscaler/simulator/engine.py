@@ -40,6 +40,8 @@ _DEFAULTS = Settings()
 
 
 class _Scaler(Protocol):
+    """Whatever sizes the simulated workers: our autoscaler, or a model of another."""
+
     interval: float
 
     def tick(self) -> None: ...
@@ -108,6 +110,8 @@ def shape_of(policy: Policy, items: int) -> Shape:
 
 
 class _Run:
+    """One simulation: its cluster, its scrapes and its scores."""
+
     def __init__(
         self, items: Iterable[Item], policy: Policy, settings: Settings, peer: Shape | None = None
     ) -> None:

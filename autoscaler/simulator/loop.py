@@ -17,6 +17,8 @@ FINISHES_KEPT = 120.0
 
 
 class Autoscaler:
+    """The controller's stand-in: it observes the simulated cluster, decides and resizes."""
+
     def __init__(
         self,
         policy: Policy,

@@ -13,6 +13,8 @@ _SLICES = 1440
 
 
 class Pattern(StrEnum):
+    """A built-in shape of arrivals over time."""
+
     STEADY = "steady"
     DAILY = "daily"
     BURSTS = "bursts"

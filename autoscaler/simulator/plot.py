@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from autoscaler.core.goals.wording import span
-from autoscaler.policy.problems import printable
 from autoscaler.simulator.report import Entry, percent
 from autoscaler.simulator.result import Result
+from autoscaler.text import printable
 
 _OURS = ("#0b62d6", "#00926b", "#7b3fbf", "#222222")
 _MODELS = ("#e8890c", "#8a8f98", "#cc79a7")

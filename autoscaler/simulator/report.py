@@ -5,11 +5,13 @@ from dataclasses import asdict
 from typing import Any, NamedTuple
 
 from autoscaler.core.goals.wording import span
-from autoscaler.policy.problems import printable
 from autoscaler.simulator.result import Result
+from autoscaler.text import printable
 
 
 class Entry(NamedTuple):
+    """One named result in a report."""
+
     name: str
     result: Result
     is_model: bool = False  # Of a peer.

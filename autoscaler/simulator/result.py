@@ -13,6 +13,8 @@ from autoscaler.simulator.settings import Item
 
 @dataclass(frozen=True, slots=True)
 class Scores:
+    """How well a simulation went, and what it cost."""
+
     items: int
     finished: int
     interrupted: int
@@ -25,6 +27,8 @@ class Scores:
 
 
 class Point(NamedTuple):
+    """The queue and the workers at one moment."""
+
     at: float
     depth: int
     in_flight: int
@@ -34,6 +38,8 @@ class Point(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Result:
+    """A simulation's scores, and the series behind them."""
+
     scores: Scores
     series: Sequence[Point]  # At each scrape.
     arrivals: Sequence[float]  # In order.

@@ -7,6 +7,8 @@ from autoscaler.simulator.cluster import Cluster
 
 
 class Sample(NamedTuple):
+    """What one scrape saw of the queue."""
+
     at: float
     depth: int
     in_flight: int
@@ -16,6 +18,8 @@ class Sample(NamedTuple):
 
 
 class Scraper:
+    """Prometheus's stand-in: it samples the simulated queue at intervals."""
+
     def __init__(self, cluster: Cluster, *, window: float, lag: float, per_pod: bool) -> None:
         self._cluster, self._lag, self._per_pod = cluster, lag, per_pod
         # rate() needs two samples, and spans those that fall within its range.

@@ -1,10 +1,10 @@
 """What a simulation is given, besides the policy."""
 
-import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from autoscaler.policy import Policy
+from autoscaler.promql import keeps_label
 
 MAX_ITEMS = 2_000_000
 MAX_DAYS = 100
@@ -12,15 +12,14 @@ MAX_SECONDS = MAX_DAYS * 86400.0
 # For items without dates: a Monday at midnight, UTC.
 DEFAULT_START = 1893974400.0
 
-_AGGREGATION = re.compile(r"\b(sum|max|min|avg|count|scalar)\s*(\(|by\b|without\b)", re.IGNORECASE)
-_GROUPING = re.compile(r"\b(by|without)\s*\(([^)]*)\)", re.IGNORECASE)
-
 
 class InputError(ValueError):
     """Input that cannot be simulated. The message names the cause."""
 
 
 class Item(NamedTuple):
+    """One piece of work in the queue."""
+
     arrival: float  # Seconds from the start.
     duration: float
 
@@ -45,11 +44,4 @@ def shows_pods(policy: Policy, settings: Settings) -> bool:
     query = policy.queue.in_flight if policy.queue else None
     if query is None:
         return False
-    if settings.per_pod is not None:
-        return settings.per_pod
-    if not _AGGREGATION.search(query):
-        return True
-    groupings = _GROUPING.findall(query)
-    return bool(groupings) and all(
-        ("pod" in re.findall(r"\w+", labels)) == (word.lower() == "by") for word, labels in groupings
-    )
+    return keeps_label(query, "pod") if settings.per_pod is None else settings.per_pod

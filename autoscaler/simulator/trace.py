@@ -2,7 +2,6 @@
 
 import csv
 import itertools
-import json
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -11,18 +10,31 @@ from autoscaler.policy.problems import quote
 from autoscaler.simulator import cells
 from autoscaler.simulator.cells import Cell, DateOrder, Decimal
 from autoscaler.simulator.settings import MAX_ITEMS, InputError, Item
+from autoscaler.text import decode
 
 MAX_TRACE_BYTES = 128 * 1024 * 1024
 _HEADER_WITHIN = 50  # Lines.
 _SEPARATORS = (",", ";", "\t", "|", " ")
+# Line ends, and what spreadsheets group thousands with. The last two are Windows's single bytes for that.
+_PLAIN = (
+    ("\r\n", "\n"),
+    ("\r", "\n"),
+    ("\ufeff", ""),
+    ("\u00a0", " "),
+    ("\u202f", " "),
+    ("\udca0", " "),
+    ("\udc92", "\u2019"),
+)
 # A comment, but not an error such as #N/A; a Markdown fence; a row of totals.
 _NO_ITEM = re.compile(r"#(?![A-Z/0]+[!?]?$)|```|(?i:totals?|sum):?$")
+_MICRO = re.compile("[\u00b5\u03bc\udcb5](?=s)")
 _NAMES = {
     "arrival": ("arrival", "arrivals", "arrivaltime", "arrived", "arrivedat", "timestamp", "time"),
     "duration": ("duration", "durations"),
 }
 _UNITS = {
     **dict.fromkeys(("", "s", "sec", "secs", "seconds", "utc"), 1.0),
+    **dict.fromkeys(("us", "micros", "microseconds"), 1e-6),
     **dict.fromkeys(("ms", "millis", "milliseconds"), 0.001),
     **dict.fromkeys(("min", "mins", "minutes"), 60.0),
     **dict.fromkeys(("h", "hours"), 3600.0),
@@ -34,11 +46,15 @@ _SERIAL_DAYS = (40_000, 60_000)
 
 
 class Trace(NamedTuple):
+    """The items of a CSV file, in order of arrival."""
+
     items: list[Item]
     start: float | None = None  # Since the epoch, if the arrivals have dates.
 
 
 class _Layout(NamedTuple):
+    """Where a file's two columns are, and their units."""
+
     separator: str
     first_line: int  # Of the data, from 0.
     width: int
@@ -105,10 +121,10 @@ def _lines(content: bytes) -> list[str]:
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
         raise InputError("is a workbook or an archive; save it as CSV")
     try:
-        text = content.decode(json.detect_encoding(content))
+        text = decode(content, "surrogateescape")  # Columns that are not read may be in any code page.
     except UnicodeDecodeError:
-        text = content.decode("cp1252", errors="replace")
-    for odd, plain in (("\r\n", "\n"), ("\r", "\n"), ("\ufeff", ""), ("\u00a0", " "), ("\u202f", " ")):
+        raise InputError("is cut off or is not text; save it as CSV in UTF-8") from None
+    for odd, plain in _PLAIN:
         text = text.replace(odd, plain)
     if not text.strip():
         raise InputError("is empty")
@@ -165,7 +181,7 @@ def _layout(lines: list[str]) -> _Layout:
 
 def _column(row: list[str], column: str, index: int) -> tuple[int, float | None] | None:
     """Its position, and its unit if the name gives one, as in `Duration (ms)`."""
-    words = [re.sub(r"[^a-z0-9]|\bin\b", "", cell.lower()) for cell in row]
+    words = [re.sub(r"[^a-z0-9]|\bin\b", "", _MICRO.sub("u", cell.lower())) for cell in row]
     for name in _NAMES[column]:
         found = [
             (position, _UNITS[unit] if unit else None)

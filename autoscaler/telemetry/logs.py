@@ -8,10 +8,14 @@ from typing import TextIO
 import structlog
 from structlog.typing import EventDict, FilteringBoundLogger, Processor
 
+from autoscaler.text import printable
+
 Log = FilteringBoundLogger
 
 
 class LogLevel(StrEnum):
+    """The least severe kind of entry that is logged."""
+
     DEBUG = "debug"
     INFO = "info"
     WARNING = "warning"
@@ -19,6 +23,8 @@ class LogLevel(StrEnum):
 
 
 class LogFormat(StrEnum):
+    """How a log line is written: as JSON, or as logfmt."""
+
     JSON = "json"
     TEXT = "text"
 
@@ -48,5 +54,5 @@ def _escape_controls(_logger: object, _method: str, entry: EventDict) -> EventDi
         if isinstance(value, bool):
             entry[key] = str(value).lower()
         elif not (text := str(value)).isprintable():
-            entry[key] = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+            entry[key] = printable(text)
     return entry

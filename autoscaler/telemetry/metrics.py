@@ -15,7 +15,7 @@ _SECONDS = (0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 
 
 class _Registry(CollectorRegistry):
-    """Without the `_created` series, which the library can only be told to omit for the whole process."""
+    """A registry without `_created` series, which the library can omit only for the whole process."""
 
     def collect(self) -> Iterator[Metric]:
         for family in super().collect():
@@ -24,6 +24,8 @@ class _Registry(CollectorRegistry):
 
 
 class Metrics:
+    """The metrics of the process itself, as opposed to those of its targets."""
+
     def __init__(self) -> None:
         self.registry = _Registry()
         ProcessCollector(namespace=PREFIX, registry=self.registry)

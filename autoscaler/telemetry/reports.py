@@ -10,6 +10,8 @@ from autoscaler.core.model.observation import Finding
 
 @dataclass(slots=True, eq=False)
 class TargetReport:
+    """What the endpoints show of one target: its latest decisions and its counts."""
+
     namespace: str
     kind: str
     name: str
@@ -31,6 +33,8 @@ class TargetReport:
 
 @dataclass(frozen=True, slots=True)
 class PolicyReport:
+    """What the endpoints show of one policy."""
+
     namespace: str
     name: str
     valid: bool
@@ -42,7 +46,7 @@ class PolicyReport:
 
 @dataclass(frozen=True, slots=True)
 class BudgetReport:
-    """In the budget's units."""
+    """What the endpoints show of one budget, in its units."""
 
     name: str
     limit: float

@@ -20,6 +20,8 @@ _GZIP = 16 + zlib.MAX_WBITS
 
 
 class Endpoints:
+    """The HTTP server for metrics, status and probes."""
+
     def __init__(self, board: Board, metrics: Metrics) -> None:
         self._board = board
         self._metrics = metrics

@@ -16,11 +16,15 @@ KEPT_DECISIONS = 8
 
 
 class Condition(Struct, gc=False):
+    """Something about a target or a policy that needs attention."""
+
     reason: str
     message: str
 
 
 class QueueStatus(Struct, gc=False):
+    """The reading of the queue that a decision used."""
+
     depth: float
     in_flight: float | None
     throughput: float | None
@@ -28,7 +32,7 @@ class QueueStatus(Struct, gc=False):
 
 
 class WorkersStatus(Struct, gc=False):
-    """Counted from pods. `current` is all but the finished and the terminating ones."""
+    """A target's pods, counted. `current` is all but the finished and the terminating ones."""
 
     current: int
     unscheduled: int
@@ -39,7 +43,7 @@ class WorkersStatus(Struct, gc=False):
 
 
 class StageStatus(Struct, gc=False, omit_defaults=True):
-    """A stage without a reason passed the number on unchanged."""
+    """One stage of a decision. Without a reason, it passed the number on unchanged."""
 
     stage: str
     workers: int
@@ -48,7 +52,7 @@ class StageStatus(Struct, gc=False, omit_defaults=True):
 
 
 class ShareStatus(Struct, gc=False):
-    """In workers."""
+    """A target's share of a budget, in workers."""
 
     name: str
     entitled: int
@@ -57,6 +61,8 @@ class ShareStatus(Struct, gc=False):
 
 
 class DecisionStatus(Struct, gc=False):
+    """One decision, with its inputs and its stages."""
+
     time: float
     size: int
     wanted: int
@@ -72,6 +78,8 @@ class DecisionStatus(Struct, gc=False):
 
 
 class TargetStatus(Struct, gc=False):
+    """One target, with its recent decisions."""
+
     namespace: str
     kind: str
     name: str
@@ -103,6 +111,8 @@ class TargetStatus(Struct, gc=False):
 
 
 class PolicyStatus(Struct, gc=False):
+    """One policy, and what is wrong with it."""
+
     namespace: str
     name: str
     valid: bool
@@ -113,6 +123,8 @@ class PolicyStatus(Struct, gc=False):
 
 
 class BudgetStatus(Struct, gc=False):
+    """One budget, in its units."""
+
     name: str
     limit: float
     used: float

@@ -16,6 +16,8 @@ _SHARDS = 128
 
 
 class Family(NamedTuple):
+    """The definition of a metric that targets have."""
+
     name: str
     description: str
     labels: tuple[str, ...] = ()  # With these, a target's value is rows of label values and then the number.
@@ -101,8 +103,9 @@ def _render(family: Family, targets: Sequence[tuple[str, ...]], values: Sequence
 
 
 class TargetExposition:
-    """Formatting a large fleet takes seconds, so the text is kept in pieces and only changed ones are redone.
+    """The targets' metrics as text.
 
+    Formatting a large fleet takes seconds, so the text is kept in pieces and only changed ones are redone.
     It may run in a thread, one call at a time: it reads only whole, frozen decisions.
     """
 

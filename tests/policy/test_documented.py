@@ -12,8 +12,9 @@ from jsonschema import Draft202012Validator
 from pydantic import TypeAdapter
 
 from autoscaler.core.model.readings import Answers
-from autoscaler.policy import OperatorConfig, Policy, load_policies, loader, parse_config, parse_file
-from autoscaler.policy.binding import _fields_of, _unwrap
+from autoscaler.policy import OperatorConfig, Policy, load_policies, parse_config, parse_file
+from autoscaler.policy.document import loader
+from autoscaler.policy.document.binding import _fields_of, _unwrap
 from autoscaler.policy.schema import config_schema, policy_schema
 from autoscaler.prometheus import PrometheusClient, Source
 

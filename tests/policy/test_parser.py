@@ -8,7 +8,8 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autoscaler.policy import Mode, PolicyError, Rate, loader, parse_config_map, parse_policy
+from autoscaler.policy import Mode, PolicyError, Rate, parse_config_map, parse_policy
+from autoscaler.policy.document import loader
 
 CLEAN = """\
 target:
@@ -54,7 +55,10 @@ def either_parser(request, monkeypatch):
         edit("\n", "\r\n"),
         edit("\n", "\r"),
         CLEAN.encode("utf-8-sig"),
-        CLEAN.encode("utf-16"),
+        *(CLEAN.encode(code) for code in ("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-be")),
+        edit(" ", "\u00a0"),
+        edit("\n  kind: Job\n  name: render", ' {kind:\u00a0Job, "name":\u00a0"render"}'),
+        edit("kind: Job\n  name: render", "{\n  kind:\u00a0Job, name:\u00a0render}"),
         f"\ufeff---\n{CLEAN}...\n---\n# end\n",
         edit("  ", "\u00a0\u00a0"),
         "x-base: &base {kind: Job, name: other}\n" + edit("kind: Job", "<<: *base"),
@@ -72,6 +76,36 @@ def either_parser(request, monkeypatch):
 )
 def test_files_as_people_save_them(text):
     assert parse_policy(text) == parse_policy(CLEAN)
+
+
+@pytest.mark.usefixtures("either_parser")
+@pytest.mark.parametrize("pasted", [False, True])
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        ('a: x{b="c:~d, e:~f"}', 'x{b="c:~d, e:~f"}'),
+        ('a:\n  x{b="c:~d"}\n  + y{b="c:~d"}', 'x{b="c:~d"} + y{b="c:~d"}'),
+        ("a: b:~c # it's:~a note", "b:~c"),
+        ("# \U0001f600 it's:~\xe9\na: 'b:~c'", "b:~c"),
+        ('a: "b\n  c:~d"', "b c:~d"),
+        ("a: |\n  b:~c\n  ~d\n  -~e\nf: g", "b:~c\n~d\n-~e\n"),
+        ("a: >-\n  b:~c\n  d", "b:~c d"),
+        ('a: {b: "c:~d", e: f:~g, h: [i~j]}', {"b": "c:~d", "e": "f:~g", "h": ["i~j"]}),
+        ("a:\n- b: c:~d\n  e: f~", [{"b": "c:~d", "e": "f~"}]),
+        ('{\n\t"a": "b:~c\td"\n}', "b:~c\td"),
+    ],
+)
+def test_the_repair_of_pasted_text_leaves_values_alone(written, value, pasted):
+    """`~` stands for a no-break space."""
+    if pasted:
+        written = written.replace(": ", ":~").replace("\n  ", "\n~~").replace("\n- ", "\n-~")
+    (document,) = loader.load(written.replace("~", "\u00a0"), loader.Origin(), loader.POLICY_LIMITS)
+    assert json.dumps(document.data["a"]) == json.dumps(value).replace("~", "\\u00a0")
+
+
+def test_a_pasted_query_keeps_no_break_spaces_only_in_its_strings():
+    policy = parse_policy(edit("sum(busy)", '|\n    sum~(\n    ~~busy{a="b:~c"})'.replace("~", "\u00a0")))
+    assert policy.queue.in_flight == 'sum (\n  busy{a="b:\u00a0c"})'
 
 
 def test_yaml_does_not_decide_what_a_value_means():
@@ -172,6 +206,7 @@ def test_the_default_mode_follows_the_kind_and_its_group():
         (edit("render", "r\xe9").encode("latin-1"), 3, "", "UTF-8"),
         (f"{CLEAN}---\n{CLEAN}", 12, "", "second YAML document"),
         (f"```yaml\n{CLEAN}```", 1, "", "Markdown fence"),
+        ('// saved\n{\n"max": 1}', 3, "", "start a comment with #"),
         ("# nothing\n", 1, "", "empty"),
         ("- a\n", 1, "", "expected a mapping"),
     ],

@@ -8,7 +8,7 @@ from urllib.parse import parse_qs
 
 from aiohttp import web
 
-from autoscaler.prometheus.promql import PART_LABEL
+from autoscaler.prometheus.joining import PART_LABEL
 
 _PART = re.compile(rf'label_replace\(\((\w+)\),"{PART_LABEL}","(\d+)"')
 

@@ -6,7 +6,7 @@ from aiohttp import web
 
 from autoscaler.core.model.readings import Series
 from autoscaler.core.model.reasons import Reason
-from autoscaler.prometheus import habits, lanes
+from autoscaler.prometheus import pools, query_state
 from tests.prometheus.mock_server import error, vector
 from tests.support import eventually
 
@@ -39,7 +39,7 @@ def result(*samples):
         (lambda: vector(({}, 1), warnings=["store is down"]), Reason.PARTIAL_DATA, "store is down"),
         (lambda: vector(({}, 1), isPartial=True), Reason.PARTIAL_DATA, "partial"),
         (lambda: error(503, "timeout", "query timed out"), Reason.QUERY_TIMEOUT, "timed out"),
-        (lambda: error(422, "execution", "one\n\x1b[31mtwo" * 99), Reason.QUERY_REJECTED, "one ?[31mtwo"),
+        (lambda: error(422, "execution", "one\n\x1b[31mtwo" * 99), Reason.QUERY_REJECTED, r"one \x1b[31mtwo"),
         (lambda: web.Response(body=b" " * 20_000), Reason.ANSWER_TOO_LARGE, "10000 bytes"),
     ],
 )
@@ -145,8 +145,8 @@ async def test_many_hanging_requests_leave_room_for_quick_ones(mock, connect):
 
 
 async def test_concurrency_is_bounded(mock, connect, monkeypatch):
-    monkeypatch.setattr(lanes, "QUICK_LEASE", 0.001)
-    monkeypatch.setattr(lanes, "MAX_QUICK_OPEN", 20)
+    monkeypatch.setattr(pools, "QUICK_LEASE", 0.001)
+    monkeypatch.setattr(pools, "MAX_QUICK_OPEN", 20)
     client = connect(mock.url, timeout=120)
     hanging = asyncio.gather(*(client.query(f"hang_{number}", str(number)) for number in range(60)))
     await eventually(lambda: mock.open >= 20)
@@ -179,7 +179,7 @@ async def test_a_pair_too_heavy_together_stays_apart(mock, connect):
 
 @pytest.mark.usefixtures("patient")
 async def test_a_mended_expression_rejoins_the_others(mock, connect, monkeypatch):
-    monkeypatch.setattr(habits, "MEMORY", 0.2)
+    monkeypatch.setattr(query_state, "MEMORY", 0.2)
     mock.override = lambda r: error(422, "execution", "no") if "depth_3" in r.query else None
     client = connect(mock.url, timeout=60)
     assert (await ask_all(client, HEALTHY[:5]))[3].reason is Reason.QUERY_REJECTED

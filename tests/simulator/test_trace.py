@@ -18,6 +18,13 @@ MARCH_14 = 1710406800  # 09:00 UTC.
         b'sep=,\nArrival and duration\n\nn,duration,arrival,\n1,"1,200.0",90,\n2,12.5,0,\nTotal,1212.5',
         "arrival\tduration\n0\t12,5\n90\t1\u00a0200\n".encode("utf-16"),
         "Größe;Arrival (s);Duration (ms)\nä;0;12500\nö;90;1200000\n".encode("cp1252"),
+        *(
+            "arrival;duration\n0;12,5\n90;1\u00a0200".encode(code)
+            for code in ("utf-16-be", "utf-32", "cp1252")
+        ),
+        "arrival;duration\n0;12.5\n90;1\u2019200".encode("cp1252"),
+        "キュー,arrival,duration\n表,0,12.5\n表,90,1200".encode("shift_jis"),
+        *("arrival,Duration (\u00b5s)\n0,12500000\n90,1.2e9".encode(code) for code in ("utf-8", "cp1252")),
         b"# exported\narrival,duration\n0:00:00,12.5s\narrival,duration\n0:01:30,20m\n",
         b"arrival   duration\n0   12.5\n90   1.2e3\n",
     ],
@@ -67,6 +74,8 @@ def test_what_is_unclear_is_refused_with_its_line(rows, words):
     [
         (b" \n", "is empty"),
         (b"PK\x03\x04", "save it as CSV"),
+        ("0,1\n2,3".encode("utf-16")[:-1], "cut off"),
+        (b"arrival,duration\n0,\x965", "cannot read the duration"),
         (b"start,end\n1,2", "but has"),
         (b"arrival\n2024-03-14 09:00:00", "needs a header"),
         (b"arrival,duration,duration\n1,2,3", "two duration columns"),

@@ -10,9 +10,9 @@ from rich.text import Text
 
 from autoscaler.cli.demo.scenario import ARRIVALS, COMPLETIONS, JOB, MAX_WORKERS, NARRATION, Act, Moment
 from autoscaler.core.model.reasons import Reason
-from autoscaler.policy.problems import printable
 from autoscaler.sandbox.servers.programs import KUBERNETES_VERSION
 from autoscaler.telemetry.status import DecisionStatus, TargetStatus
+from autoscaler.text import printable
 
 _BLOCKS = " ▁▂▃▄▅▆▇█"
 _GUTTER = 17

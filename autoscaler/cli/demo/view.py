@@ -10,7 +10,7 @@ from rich.text import Text
 
 from autoscaler.cli.demo.scenario import COMPLETIONS, NARRATION, Act
 from autoscaler.cli.demo.screen import Frame, Screen
-from autoscaler.policy.problems import printable
+from autoscaler.text import printable
 
 _QUIET_SECONDS = 3.0
 _SMALLEST_SCREEN = (60, 18)

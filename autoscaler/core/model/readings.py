@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from autoscaler.core.model.reasons import Reason
-from autoscaler.policy import OnMissingSeries, Queue
+from autoscaler.policy import OnMissingSeries, QueueSpec
 
 # For samples that Prometheus could not date: the usual scrape interval.
 ASSUMED_SAMPLE_AGE = 15.0
@@ -61,7 +61,7 @@ class Answers:
 
     def __init__(
         self,
-        queue: Queue,
+        queue: QueueSpec,
         read_at: float,
         *,
         depth: Answer,

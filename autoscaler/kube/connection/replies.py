@@ -10,6 +10,7 @@ import msgspec
 
 from autoscaler.kube import errors
 from autoscaler.kube.model.resources import Resource
+from autoscaler.text import printable
 
 T = TypeVar("T")
 
@@ -84,7 +85,7 @@ def failure(request: ApiRequest, code: int, message: str, headers: Mapping[str, 
     elif code != 401 and "html" in headers.get("Content-Type", ""):
         # A proxy's error page says nothing about the object.
         kind, message = errors.Transient, "an HTML page, not a reply from Kubernetes"
-    text = "".join(each if each.isprintable() else " " for each in message[:_MAX_MESSAGE_LENGTH])
+    text = printable(" ".join(message[:_MAX_MESSAGE_LENGTH].split()))
     if kind is errors.Unauthorized:
         text = "the API server rejected the credentials"
     elif kind is errors.Forbidden and (not text or f"cannot {request.verb} " in text):

@@ -5,7 +5,6 @@ leave the queue in the order in which they came, which dates those that still wa
 """
 
 import math
-import re
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -14,7 +13,8 @@ from msgspec.structs import replace
 
 from autoscaler.core.model.observation import Observation
 from autoscaler.core.model.readings import ASSUMED_SAMPLE_AGE, Reading
-from autoscaler.policy import Policy, parse_duration
+from autoscaler.policy import Policy
+from autoscaler.promql import first_window
 
 USUAL_RATE_WINDOW = 60.0
 USUAL_HORIZON = 300.0
@@ -25,7 +25,6 @@ SHORT_MEMORY = 45.0
 ITEMS_REMEMBERED = 20
 # One scrape is dated a few milliseconds differently each time it is read.
 _SAME_SAMPLE = 0.5
-_RANGE = re.compile(r"\[\s*(\d[0-9a-z]*)\s*[\]:]")
 
 Cohort = tuple[float, float]  # When some waiting items arrived, and how many they are.
 
@@ -62,11 +61,7 @@ class Flow(Struct, frozen=True, gc=False):
 @lru_cache(maxsize=1024)
 def rate_window(query: str | None) -> float:
     """The range over which a query such as rate(x[5m]) averages."""
-    found = _RANGE.search(query or "")
-    try:
-        return max(parse_duration(found[1]), 1.0) if found else USUAL_RATE_WINDOW
-    except ValueError:
-        return USUAL_RATE_WINDOW
+    return max(first_window(query or "") or USUAL_RATE_WINDOW, 1.0)
 
 
 def follow(

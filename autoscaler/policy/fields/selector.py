@@ -32,7 +32,9 @@ def check_label_key(key: str) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class Requirement:
+class SelectorTerm:
+    """One term of a label selector, such as `tier in (gpu,cpu)`."""
+
     key: str
     operator: str  # =, !=, in, notin, <, >, exists or !
     values: tuple[str, ...] = ()
@@ -66,7 +68,9 @@ class Requirement:
 
 @dataclass(frozen=True, slots=True)
 class Selector:
-    requirements: tuple[Requirement, ...]
+    """A label selector: terms that must all match."""
+
+    requirements: tuple[SelectorTerm, ...]
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -90,7 +94,7 @@ class Selector:
         return ",".join(map(str, self.requirements))
 
 
-def _requirement(term: re.Match[str]) -> Requirement:
+def _requirement(term: re.Match[str]) -> SelectorTerm:
     key = check_label_key(term["absent"] or term["key"])
     if term["set_operator"]:
         operator = term["set_operator"]
@@ -98,10 +102,10 @@ def _requirement(term: re.Match[str]) -> Requirement:
     elif term["operator"]:
         operator, values = term["operator"].replace("==", "="), (term["value"],)
     else:
-        return Requirement(key, "!" if term["absent"] else "exists")
+        return SelectorTerm(key, "!" if term["absent"] else "exists")
     for value in values:
         if not _LABEL_VALUE.fullmatch(value):
             raise FieldError(f"{quote(value)} is not a label's value", _EXAMPLE)
         if operator in ("<", ">") and not _INTEGER.fullmatch(value):
             raise FieldError(f"{operator} needs a whole number, not {quote(value)}")
-    return Requirement(key, operator, values)
+    return SelectorTerm(key, operator, values)

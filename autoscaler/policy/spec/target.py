@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from autoscaler.policy.fields import Flag, Section, SelectorField, matching
+from autoscaler.policy.fields.common import Flag, Section, SelectorField, matching
 from autoscaler.policy.problems import FieldError
 
 # Kind: its API groups, and kubectl's short name.
@@ -39,7 +39,9 @@ def _in_groups(api_version: str | None, groups: tuple[str, ...]) -> bool:
     return api_version is None or api_version.rpartition("/")[0] in groups
 
 
-class Target(Section):
+class TargetSpec(Section):
+    """The objects that a policy scales: a kind, and a name or a selector."""
+
     api_version: Annotated[str, BeforeValidator(_read_api_version)] | None = Field(
         default=None, description="The kind's group and version. Discovered if absent."
     )

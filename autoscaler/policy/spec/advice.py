@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from autoscaler.policy.model import Lifetime, Policy, Queue
 from autoscaler.policy.problems import Problem
-from autoscaler.policy.queries import fills_gaps, is_bare_selector
+from autoscaler.policy.spec.policy import Lifetime, Policy, QueueSpec
+from autoscaler.promql import fills_gaps, is_bare_selector
 
 
 def advise(policy: Policy) -> Iterator[Problem]:
@@ -22,7 +22,7 @@ def advise(policy: Policy) -> Iterator[Problem]:
         yield warning("goal.maxWait", "is over before a worker has started", "set min to keep some running")
 
 
-def _on_queries(queue: Queue) -> Iterator[Problem]:
+def _on_queries(queue: QueueSpec) -> Iterator[Problem]:
     for name, query in queue.queries().items():
         if name in ("depth", "inFlight", "heartbeat") and fills_gaps(query):
             yield warning(
@@ -34,7 +34,7 @@ def _on_queries(queue: Queue) -> Iterator[Problem]:
         yield warning("queue.heartbeat", "is not a bare selector", 'use one such as up{job="rabbitmq"}')
 
 
-def _on_goal(policy: Policy, queue: Queue) -> Iterator[Problem]:
+def _on_goal(policy: Policy, queue: QueueSpec) -> Iterator[Problem]:
     if policy.goal.items_per_worker is not None and queue.in_flight is None:
         yield warning(
             "queue.inFlight",

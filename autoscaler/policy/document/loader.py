@@ -12,8 +12,9 @@ from typing import NoReturn
 
 import yaml
 
+from autoscaler.policy.document.repair import repaired
+from autoscaler.policy.document.text import MAX_FILE_BYTES, to_text
 from autoscaler.policy.problems import PolicyError, Problem
-from autoscaler.policy.text import MAX_FILE_BYTES, to_text
 
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NULLS = ("", "~", "null", "Null", "NULL")
@@ -25,6 +26,8 @@ _QUOTE_IT = "put the value in quotes"
 
 @dataclass(frozen=True, slots=True)
 class Limits:
+    """The most that a YAML text may hold."""
+
     size: int
     depth: int
     values: int  # Counted as if every alias were expanded.
@@ -52,6 +55,8 @@ class Origin:
 
 
 class Map(dict[str, object]):
+    """A YAML mapping that knows the line of each key."""
+
     __slots__ = ("blocks", "lines", "unquoted_true")
 
     def __init__(self) -> None:
@@ -61,6 +66,8 @@ class Map(dict[str, object]):
 
 
 class Seq(list[object]):
+    """A YAML sequence that knows the line of each entry."""
+
     __slots__ = ("lines",)
 
     def __init__(self) -> None:
@@ -69,6 +76,8 @@ class Seq(list[object]):
 
 @dataclass(slots=True)
 class Document:
+    """One YAML document, and the keys that it repeats."""
+
     data: object
     line: int
     repeats: list[Problem] = field(default_factory=list)
@@ -78,6 +87,7 @@ def load(content: str | bytes, origin: Origin, limits: Limits) -> list[Document]
     """The documents that are not empty. Raises PolicyError."""
     text = to_text(content, origin.file, limits.size)
     try:
+        text = repaired(text, _Loader, limits.values)
         return list(_Builder(text, origin, limits).documents())
     except yaml.MarkedYAMLError as error:
         problem = _syntax_problem(error, text, origin)
@@ -93,6 +103,8 @@ def load(content: str | bytes, origin: Origin, limits: Limits) -> list[Document]
 
 
 class _Builder:
+    """A builder of documents from the parser's events, which enforces the limits as it goes."""
+
     def __init__(self, text: str, origin: Origin, limits: Limits) -> None:
         self._events: Iterator[yaml.Event] = yaml.parse(text, _Loader)
         self._origin = origin
@@ -197,7 +209,9 @@ def _syntax_problem(error: yaml.MarkedYAMLError, text: str, origin: Origin) -> P
         suggestion = "indent with spaces, not tabs"
     elif lines[index].lstrip().startswith("```"):
         suggestion = "remove the Markdown fence"
-    elif any(line.lstrip().startswith(("//", "/*")) for line in lines[max(index - 1, 0) : index + 1]):
+    elif any(
+        line.lstrip().startswith(("//", "/*")) for line in (lines[0], lines[max(index - 1, 0)], lines[index])
+    ):
         suggestion = "start a comment with #"
     elif "flow" in context:
         suggestion = "close each { and [, and inside them quote any value that holds { } [ ] or a comma"

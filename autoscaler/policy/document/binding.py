@@ -8,8 +8,8 @@ from typing import Any, TypeVar, get_args, get_origin
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from autoscaler.policy.fields import Section
-from autoscaler.policy.loader import Document, Map, Seq
+from autoscaler.policy.document.loader import Document, Map, Seq
+from autoscaler.policy.fields.common import Section
 from autoscaler.policy.problems import FieldError, PolicyError, Problem, closest
 
 MAX_PROBLEMS = 20

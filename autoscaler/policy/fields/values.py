@@ -45,7 +45,7 @@ _Choice = TypeVar("_Choice", bound=StrEnum)
 
 @dataclass(frozen=True, slots=True)
 class Rate:
-    """Workers a minute or, with `percent`, a percentage (50 is half) of the size."""
+    """A limit on change: workers a minute or, with `percent`, a percentage (50 is half) of the size."""
 
     amount: float
     percent: bool = False

@@ -18,12 +18,10 @@ from pydantic import (
 from pydantic.alias_generators import to_camel
 
 from autoscaler.limits import MAX_SIZE
-from autoscaler.policy import values
+from autoscaler.policy.fields import values
+from autoscaler.policy.fields.queries import MAX_QUERY_LENGTH, read_query
+from autoscaler.policy.fields.selector import Selector, check_label_key
 from autoscaler.policy.problems import FieldError, quote
-from autoscaler.policy.queries import check_well_formed
-from autoscaler.policy.selector import Selector, check_label_key
-
-MAX_QUERY_LENGTH = 8192
 
 
 class Section(BaseModel):
@@ -33,6 +31,7 @@ class Section(BaseModel):
         frozen=True,
         extra="forbid",
         alias_generator=to_camel,
+        model_title_generator=lambda model: model.__name__.removesuffix("Spec"),
         validate_by_name=True,
         hide_input_in_errors=True,
         defer_build=True,
@@ -80,14 +79,6 @@ def _read_version(value: object) -> int:
     if str(value).strip() not in ("1", "1.0", "v1"):
         raise FieldError(f"unknown format version {quote(value)}", "this release reads version 1")
     return 1
-
-
-def _read_query(value: object) -> str:
-    query = values.read_text(value)
-    if len(query) > MAX_QUERY_LENGTH:
-        raise FieldError(f"is longer than {MAX_QUERY_LENGTH} characters", "use a recording rule")
-    check_well_formed(query)
-    return query
 
 
 def _read_selector(value: object) -> Selector:
@@ -150,7 +141,7 @@ Timezone = Annotated[
     _schema("string", examples=["Europe/Berlin"]),
 ]
 Cron = Annotated[str, BeforeValidator(values.read_cron)]
-Query = Annotated[str, BeforeValidator(_read_query), _schema("string", maxLength=MAX_QUERY_LENGTH)]
+Query = Annotated[str, BeforeValidator(read_query), _schema("string", maxLength=MAX_QUERY_LENGTH)]
 SelectorField = Annotated[Selector, PlainValidator(_read_selector), _AS_TEXT, _schema("string", minLength=1)]
 LabelKey = Annotated[Text, AfterValidator(check_label_key)]
 Name = Annotated[

@@ -2,23 +2,20 @@
 
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
-from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from autoscaler.policy import config_fields as c
-from autoscaler.policy import fields as f
-from autoscaler.policy.binding import bind
-from autoscaler.policy.fields import Section
-from autoscaler.policy.loader import CONFIG_LIMITS, Origin, load
-from autoscaler.policy.model import BudgetClaim, Policy
-from autoscaler.policy.parser import only_document
+from autoscaler.policy.fields import common as f
+from autoscaler.policy.fields import config as c
+from autoscaler.policy.fields.common import Section
 from autoscaler.policy.problems import FieldError, Problem, did_you_mean
-from autoscaler.policy.text import read_file
+from autoscaler.policy.spec.policy import BudgetClaim, Policy
 
 
 class BasicAuth(Section):
+    """A user and a password for HTTP basic authentication."""
+
     username: c.Secret = Field(repr=False, description="The user's name.")
     password: c.Secret | None = Field(default=None, repr=False, description="Only if this file is a Secret.")
     password_file: c.File | None = Field(default=None, description="A file that holds the password.")
@@ -31,6 +28,8 @@ class BasicAuth(Section):
 
 
 class Tls(Section):
+    """The certificates for talking to a source."""
+
     ca_file: c.File | None = Field(default=None, description="Trust these authorities, not the public ones.")
     cert_file: c.File | None = Field(default=None, description="A client certificate.")
     key_file: c.File | None = Field(default=None, description="Its key, unless certFile holds that too.")
@@ -43,11 +42,15 @@ class Tls(Section):
 
 
 class SigV4(Section):
+    """How to sign requests for AWS."""
+
     region: f.Name = Field(description="The AWS region.")
     service: f.Name = Field(default="aps", description="The service to sign for.")
 
 
 class SourceConfig(Section):
+    """A Prometheus server, and the namespaces that may use it."""
+
     url: c.Url = Field(repr=False, description="The base URL, with any path prefix.")
     bearer_token_file: c.File | None = Field(default=None, description="A file that holds a token.")
     basic_auth: BasicAuth | None = Field(default=None, description="HTTP basic authentication.")
@@ -101,11 +104,15 @@ class SourceConfig(Section):
 
 
 class Grant(Section):
+    """What a namespace may claim of a budget."""
+
     max_priority: f.Integer = Field(default=0, description="The highest budget.priority it may claim.")
     max_weight: f.Positive = Field(default=1.0, description="The highest budget.weight it may claim.")
 
 
 class BudgetConfig(Section):
+    """A limit that several policies share."""
+
     limit: c.Amount = Field(description="The units that all its workers may take together.")
     namespaces: Annotated[dict[c.NamespacePattern, Grant], BeforeValidator(c.read_grants)] = Field(
         description="Those whose policies may join, and what each may claim."
@@ -177,13 +184,3 @@ class OperatorConfig(Section):
 def _not_allowed(field: str, namespace: str, entry: str) -> Problem:
     hint = f"ask the operator to add it to {entry}.namespaces"
     return Problem(f"namespace {namespace} may not use it", field=field, suggestion=hint)
-
-
-def parse_config(content: str | bytes, file: str = "") -> OperatorConfig:
-    """Raises PolicyError. Relative paths start from the folder of `file`."""
-    documents = load(content, Origin(file), CONFIG_LIMITS)
-    return bind(OperatorConfig, only_document(documents, Origin(file)), file, {"folder": Path(file).parent})
-
-
-def load_config(path: Path) -> OperatorConfig:
-    return parse_config(read_file(path), str(path))

@@ -6,31 +6,35 @@ from contextlib import asynccontextmanager
 from enum import Enum, auto
 from weakref import WeakValueDictionary
 
-QUICK_PLACES = 10
+QUICK_SLOTS = 10
 QUICK_LEASE = 0.25
 MAX_QUICK_OPEN = 100
-SLOW_PLACES = 16
-SLOW_PLACES_PER_SCOPE = 8
+SLOW_SLOTS = 16
+SLOW_SLOTS_PER_SCOPE = 8
 
 
-class Lane(Enum):
+class Pool(Enum):
+    """The pool that a request waits in, by how its query did last time."""
+
     QUICK = auto()
     SLOW = auto()  # Answered late last time.
     HUNG = auto()  # Did not answer last time.
 
 
-class Lanes:
+class Pools:
+    """The slots for requests under way to one source, with a share of the slow ones for each scope."""
+
     def __init__(self) -> None:
-        self._quick = asyncio.Semaphore(QUICK_PLACES)
+        self._quick = asyncio.Semaphore(QUICK_SLOTS)
         self._quick_open = asyncio.Semaphore(MAX_QUICK_OPEN)
-        self._slow = {lane: asyncio.Semaphore(SLOW_PLACES) for lane in (Lane.SLOW, Lane.HUNG)}
+        self._slow = {pool: asyncio.Semaphore(SLOW_SLOTS) for pool in (Pool.SLOW, Pool.HUNG)}
         self._shares: WeakValueDictionary[Hashable, asyncio.Semaphore] = WeakValueDictionary()
 
     @asynccontextmanager
-    async def place(self, lane: Lane, scope: Hashable) -> AsyncIterator[None]:
-        if lane is not Lane.QUICK:
-            share = self._shares.setdefault((lane, scope), asyncio.Semaphore(SLOW_PLACES_PER_SCOPE))
-            async with share, self._slow[lane]:
+    async def slot(self, pool: Pool, scope: Hashable) -> AsyncIterator[None]:
+        if pool is not Pool.QUICK:
+            share = self._shares.setdefault((pool, scope), asyncio.Semaphore(SLOW_SLOTS_PER_SCOPE))
+            async with share, self._slow[pool]:
                 yield
             return
         async with self._quick_open:
@@ -43,7 +47,7 @@ class Lanes:
                     held = False
                     self._quick.release()
 
-            # A request that turns out slow carries on, but gives its place to the next.
+            # A request that turns out slow carries on, but gives its slot to the next.
             lease = asyncio.get_running_loop().call_later(QUICK_LEASE, release)
             try:
                 yield

@@ -7,9 +7,9 @@ from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, ValidationInfo, WithJsonSchema
 
-from autoscaler.policy.fields import at_least, matching
+from autoscaler.policy.fields.common import at_least, matching
+from autoscaler.policy.fields.values import read_number, read_text
 from autoscaler.policy.problems import FieldError, quote
-from autoscaler.policy.values import read_number, read_text
 
 _HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
 _OWN_HEADERS = {"content-length", "content-type", "transfer-encoding", "accept-encoding"}

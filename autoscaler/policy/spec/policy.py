@@ -7,27 +7,33 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from autoscaler.policy import fields as f
-from autoscaler.policy.fields import Section
+from autoscaler.policy.fields import common as f
+from autoscaler.policy.fields.common import Section
+from autoscaler.policy.fields.values import read_choice
 from autoscaler.policy.problems import FieldError
-from autoscaler.policy.target import Target
-from autoscaler.policy.values import read_choice
+from autoscaler.policy.spec.target import TargetSpec
 
 MAX_WINDOWS = 50
 
 
 class Mode(StrEnum):
+    """A scale-down mode: which pods a shrink may remove."""
+
     DRAIN = "drain"
     IDLE = "idle"
     IMMEDIATE = "immediate"
 
 
 class Lifetime(StrEnum):
+    """How long a worker lives: for one item, or for many."""
+
     ONE_ITEM = "one-item"
     LONG_LIVED = "long-lived"
 
 
 class OnMissingSeries(StrEnum):
+    """What an absent series means: no data, or zero."""
+
     HOLD = "hold"
     ZERO = "zero"
 
@@ -35,7 +41,9 @@ class OnMissingSeries(StrEnum):
 _read_series_label = f.matching(r"[^\s{}(),=\"'`]{1,128}", "a Prometheus label's name")
 
 
-class Queue(Section):
+class QueueSpec(Section):
+    """The queries that describe a queue."""
+
     depth: f.Query = Field(description="PromQL: items waiting.")
     in_flight: f.Query | None = Field(
         default=None, description="PromQL: items being worked on. A pod label says which pods are busy."
@@ -79,11 +87,15 @@ class Queue(Section):
 
 
 class FinishBy(Section):
+    """A deadline as a time of day."""
+
     time: f.TimeOfDay = Field(description="A time of day.")
     timezone: f.Timezone = Field(default=datetime.UTC, description="An IANA time zone. Default: UTC.")
 
 
-class Goal(Section):
+class GoalSpec(Section):
+    """The outcome to reach: a ratio, a wait or a deadline."""
+
     items_per_worker: f.Positive | None = Field(
         default=None, description="Run ceil((depth + inFlight) / this) workers."
     )
@@ -117,7 +129,9 @@ class Goal(Section):
         return self
 
 
-class Worker(Section):
+class WorkerSpec(Section):
+    """Hints about the workers, and how long they live."""
+
     lifetime: Annotated[Lifetime, BeforeValidator(partial(read_choice, Lifetime))] | None = Field(
         default=None, description="Default: one-item for Jobs with completions, else long-lived."
     )
@@ -131,11 +145,15 @@ class Worker(Section):
 
 
 class ScaleUp(Section):
+    """Limits on how soon and how fast a target grows."""
+
     stabilize: f.Duration = Field(default=0.0, description="Grow only to the lowest goal of this window.")
     max_per_minute: f.RateField | None = Field(default=None, description="A count, or a percentage.")
 
 
 class ScaleDown(Section):
+    """Limits on how soon and how fast a target shrinks, and which pods may go."""
+
     stabilize: f.Duration = Field(default=60.0, description="Shrink only to the highest goal of this window.")
     max_per_minute: f.RateField | None = Field(default=None, description="A count, or a percentage.")
     mode: Annotated[Mode, BeforeValidator(partial(read_choice, Mode))] | None = Field(
@@ -144,11 +162,15 @@ class ScaleDown(Section):
 
 
 class Fallback(Section):
+    """What to run once data has been missing for long."""
+
     after: f.Duration = Field(description="How long data must have been missing.")
     workers: f.Count = Field(description="Run at least this many workers from then on.")
 
 
 class Window(Section):
+    """A recurring period with bounds of its own."""
+
     cron: f.Cron = Field(description="When the window opens: minute, hour, day, month, weekday.")
     duration: f.PositiveDuration = Field(description="How long it stays open.")
     timezone: f.Timezone = Field(default=datetime.UTC, description="An IANA time zone. Default: UTC.")
@@ -164,6 +186,8 @@ class Window(Section):
 
 
 class BudgetClaim(Section):
+    """A policy's claim on a shared budget."""
+
     name: f.Name = Field(description="A budget named in the operator's config.")
     cost: f.Positive = Field(default=1.0, description="The units that one worker takes.")
     priority: f.Integer = Field(default=0, description="Higher is served first.")
@@ -174,12 +198,12 @@ class Policy(Section):
     """How batch-autoscaler sizes a Job or another scalable object."""
 
     version: f.Version = Field(default=1, description="Format version.")
-    target: Target = Field(description="What to scale.")
-    queue: Queue | None = Field(
+    target: TargetSpec = Field(description="What to scale.")
+    queue: QueueSpec | None = Field(
         default=None, description="Required, but for a deadline on a Job's completions."
     )
-    goal: Goal = Field(description="The outcome to reach.")
-    worker: Worker = Field(default_factory=Worker, description="Hints about the workers.")
+    goal: GoalSpec = Field(description="The outcome to reach.")
+    worker: WorkerSpec = Field(default_factory=WorkerSpec, description="Hints about the workers.")
     min: f.Count | None = Field(
         default=None, description="Default: 0, but 1 for a Job without completions or of a CronJob."
     )

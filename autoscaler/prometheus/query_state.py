@@ -1,0 +1,74 @@
+"""What is remembered of each expression, and how that groups expressions into requests."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from autoscaler import promql
+from autoscaler.prometheus import joining
+from autoscaler.prometheus.pools import Pool
+
+MAX_BATCH = 64
+MAX_BATCH_BYTES = 15_000  # VictoriaMetrics refuses a query above 16 KiB.
+MEMORY = 600.0
+_OVERHEAD = len(joining.join(["", ""])) // 2 + 4
+
+
+@dataclass(slots=True, eq=False)
+class QueryState:
+    """What is remembered of one expression: how many it may share a request with, and in which pool."""
+
+    expression: str
+    enclosable: str | None
+    used: float
+    batch_limit: int = MAX_BATCH
+    pool: Pool = Pool.QUICK
+    until: float = 0.0  # When the limit and the pool are forgotten.
+    _selectors: tuple[promql.SeriesSelector, ...] | None = None
+
+    def restrict(self, now: float, batch_limit: int = 1, pool: Pool = Pool.QUICK) -> None:
+        self.batch_limit, self.pool, self.until = batch_limit, pool, now + MEMORY
+
+    def selectors(self) -> tuple[promql.SeriesSelector, ...]:
+        if self._selectors is None:
+            self._selectors = tuple(dict.fromkeys(promql.selectors(self.expression)))
+        return self._selectors
+
+
+class QueryStates:
+    """The states of the expressions in use. One that is no longer asked for is forgotten."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, QueryState] = {}
+        self._next_sweep = 0.0
+
+    def of(self, expression: str, now: float) -> QueryState:
+        if now >= self._next_sweep:
+            self._known = {text: state for text, state in self._known.items() if now - state.used < MEMORY}
+            self._next_sweep = now + MEMORY
+        state = self._known.get(expression)
+        if state is None:
+            state = self._known[expression] = QueryState(expression, joining.enclosable(expression), now)
+        state.used = now
+        if now >= state.until:
+            state.batch_limit, state.pool = MAX_BATCH, Pool.QUICK
+        return state
+
+
+def batches(states: Iterable[QueryState]) -> Iterator[list[QueryState]]:
+    """The fewest requests that respect each expression's limit. Those likely to be quick come first."""
+    batch: list[QueryState] = []
+    size = 0
+    alone = []
+    for state in sorted(states, key=lambda state: -state.batch_limit):
+        if state.enclosable is None or state.batch_limit == 1:
+            alone.append([state])
+            continue
+        length = len(state.enclosable.encode(errors="replace")) + _OVERHEAD
+        if batch and (len(batch) >= state.batch_limit or size + length > MAX_BATCH_BYTES):
+            yield batch
+            batch, size = [], 0
+        batch.append(state)
+        size += length
+    if batch:
+        yield batch
+    yield from alone
