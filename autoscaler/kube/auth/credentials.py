@@ -8,16 +8,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from kubernetes_asyncio.client.configuration import Configuration
+from kubernetes_asyncio.config import ConfigException
+from kubernetes_asyncio.config.incluster_config import InClusterConfigLoader
+from kubernetes_asyncio.config.kube_config import KubeConfigLoader
 from yarl import URL
 
 from autoscaler.kube.auth.identity import Identity, Proof, ProofSource, bearer, exec_plugin, token_file
 from autoscaler.kube.auth.kubeconfig import Context, read_context
-from autoscaler.kube.auth.library import (
-    ConfigException,
-    Configuration,
-    InClusterConfigLoader,
-    KubeConfigLoader,
-)
 from autoscaler.kube.errors import CredentialsError
 
 _EXEC_EXTENSION = "client.authentication.k8s.io/exec"

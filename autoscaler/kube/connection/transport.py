@@ -10,11 +10,11 @@ from urllib.parse import urlencode
 
 import aiohttp
 from aiohttp.abc import AbstractStreamWriter
+from kubernetes_asyncio.client.rest import RESTClientObject
 from yarl import URL
 
 from autoscaler.kube.auth.credentials import Credentials
 from autoscaler.kube.auth.identity import Proof
-from autoscaler.kube.auth.library import RESTClientObject
 from autoscaler.kube.connection.replies import JSON, ApiRequest, failure, read_status
 from autoscaler.kube.errors import CredentialsError, KubeError, Transient, WriteRefused
 
