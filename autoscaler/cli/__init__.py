@@ -1,4 +1,4 @@
-"""The command line: one thin module a command."""
+"""The command line: one module or folder a command."""
 
 from autoscaler.cli.app import main
 

@@ -20,6 +20,8 @@ INTERRUPTED = 130
 
 
 class _LazyCommands(TyperGroup):
+    """The group of commands, which imports each when it is asked for."""
+
     def list_commands(self, ctx: Any) -> list[str]:
         return list(COMMANDS)
 

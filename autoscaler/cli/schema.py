@@ -10,6 +10,8 @@ from autoscaler.policy.schema import config_schema, policy_schema
 
 
 class Subject(StrEnum):
+    """What a schema describes."""
+
     POLICY = "policy"
     CONFIG = "config"
     STATUS = "status"

@@ -25,9 +25,9 @@ def command(
     """
     kind, name = options.split_target(target)
 
-    from autoscaler.cli.explain_search import look_up
-    from autoscaler.cli.explain_text import explanation
-    from autoscaler.cli.leaders import find_leaders
+    from autoscaler.cli.explain.search import look_up
+    from autoscaler.cli.explain.text import explanation
+    from autoscaler.cli.leaders.search import find_leaders
     from autoscaler.cli.text import print_json, print_lines, terminal_width, warn
 
     async def report() -> None:

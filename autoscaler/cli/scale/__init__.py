@@ -12,7 +12,7 @@ from autoscaler.cli.errors import CommandError
 from autoscaler.limits import MAX_SIZE
 
 if TYPE_CHECKING:
-    from autoscaler.controller.manual import ManualScaler, Order
+    from autoscaler.cli.scale.scaler import ManualScaler, Order
     from autoscaler.kube import ObjectRef
 
 
@@ -51,7 +51,7 @@ def command(
     """Resize a Job, or anything with /scale, by hand."""
     kind, name = options.split_target(target)
 
-    from autoscaler.controller.manual import ManagedError, ManualScaler, Order, ScaleError
+    from autoscaler.cli.scale.scaler import ManagedError, ManualScaler, Order, ScaleError
     from autoscaler.kube import KubeClient, KubeError
 
     order = Order(replicas, current_replicas, resource_version, force)

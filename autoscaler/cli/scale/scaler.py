@@ -1,4 +1,4 @@
-"""One change of size by hand: the logic of `scale`."""
+"""One change of size by hand."""
 
 import asyncio
 from dataclasses import dataclass, field
@@ -6,9 +6,9 @@ from typing import Self
 
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_random_exponential
 
+from autoscaler.cli.scale.census import Census, reachable, take_census, why_inert
+from autoscaler.cli.scale.owner import ClaimCheck
 from autoscaler.controller.job_facts import facts_of
-from autoscaler.controller.manual_claims import ClaimCheck
-from autoscaler.controller.manual_pods import Census, reachable, take_census, why_inert
 from autoscaler.kube import (
     CRON_JOBS,
     JOBS,
@@ -30,15 +30,17 @@ _FIRST_POLL, _SLOWEST_POLL = 0.1, 2.0
 
 
 class ScaleError(Exception):
-    """The message says why, and what to do."""
+    """A change that was refused or failed. The message says why, and what to do."""
 
 
 class ManagedError(ScaleError):
-    """A policy manages the target. The message is the policy's name."""
+    """A refusal because a policy manages the target. The message is its name."""
 
 
 @dataclass(frozen=True)
 class Order:
+    """The size that the user asks for, and on what conditions."""
+
     replicas: int
     current_replicas: int | None = None
     resource_version: str | None = None
@@ -47,12 +49,16 @@ class Order:
 
 @dataclass
 class Change:
+    """A change that was made, and what the user should know about it."""
+
     previous: int
     size: Size
     warnings: list[str] = field(default_factory=list)
 
 
 class ManualScaler:
+    """The maker of one change to one target, with its checks and its wait."""
+
     def __init__(self, client: KubeClient, discovery: Discovery, target: ObjectRef) -> None:
         self._client = client
         self._discovery = discovery

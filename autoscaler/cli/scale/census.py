@@ -10,7 +10,7 @@ from autoscaler.kube import PODS, Forbidden, Job, KubeClient, Pod, Size
 
 @dataclass(frozen=True)
 class Census:
-    """Terminating and finished pods are in none of the first three counts."""
+    """A count of a target's pods. Terminating and finished ones are in none of the first three counts."""
 
     active: int
     started: int

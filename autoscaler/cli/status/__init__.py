@@ -20,8 +20,8 @@ def command(
     context: options.Context = None,
 ) -> None:
     """Show each target's queue, workers, ETA and reason."""
-    from autoscaler.cli.leaders import find_leaders
-    from autoscaler.cli.status_text import status_lines
+    from autoscaler.cli.leaders.search import find_leaders
+    from autoscaler.cli.status.text import status_lines
     from autoscaler.cli.text import print_json, print_lines, terminal_width
 
     async def report() -> None:

@@ -19,12 +19,16 @@ MAX_REPLY_BYTES = 128 * 2**20
 
 
 class Endpoint(Protocol):
+    """A way to one controller's `/status`."""
+
     async def read(self, query: Mapping[str, str]) -> Status:
         """Raises CommandError."""
 
 
 @dataclass(frozen=True)
 class Direct:
+    """A controller at a URL."""
+
     url: httpx.URL
 
     @classmethod
@@ -88,6 +92,8 @@ class Local:
 
 @dataclass(frozen=True)
 class Proxied:
+    """A controller's pod, reached through the API server."""
+
     client: KubeClient
     namespace: str
     pod: str
@@ -111,6 +117,8 @@ class Proxied:
 
 
 class _Versioned(msgspec.Struct):
+    """The one key of `/status` that every format has."""
+
     version: int
 
 

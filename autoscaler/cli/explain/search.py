@@ -4,8 +4,8 @@ import re
 from contextlib import suppress
 
 from autoscaler.cli.errors import CommandError
-from autoscaler.cli.leaders import Leaders
-from autoscaler.cli.status_text import label_of, policy_notes
+from autoscaler.cli.leaders.search import Leaders
+from autoscaler.cli.status.text import label_of, policy_notes
 from autoscaler.core.model.reasons import Reason
 from autoscaler.kube import JOBS, Discovery, Forbidden, KubeObject
 from autoscaler.policy import POLICY_SELECTOR, TargetSpec

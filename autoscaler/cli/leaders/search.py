@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from autoscaler.cli.endpoints import Direct, Endpoint, Local, Proxied
 from autoscaler.cli.errors import CommandError
+from autoscaler.cli.leaders.endpoints import Direct, Endpoint, Local, Proxied
 from autoscaler.controller.settings import (
     DEFAULT_NAME,
     DEFAULT_PORT,
@@ -29,19 +29,27 @@ _POD_REFERENCE = re.compile(r"([a-z0-9][-a-z0-9]*)/([a-z0-9][-a-z0-9.]*)")
 
 
 class _Port(Narrow, frozen=True):
+    """A port that a container declares."""
+
     container_port: int
     name: str = ""
 
 
 class _Container(Narrow, frozen=True):
+    """A container, of which only the ports are read."""
+
     ports: tuple[_Port, ...] = ()
 
 
 class _PodSpec(Narrow, frozen=True):
+    """A pod's containers."""
+
     containers: tuple[_Container, ...] = ()
 
 
 class _Pod(KubeObject, frozen=True):
+    """A pod that may be a controller, with the port that it serves on."""
+
     spec: _PodSpec = _PodSpec()
     status: PodStatus = PodStatus()
 
@@ -54,6 +62,8 @@ class _Pod(KubeObject, frozen=True):
 
 @dataclass
 class Leaders:
+    """The controllers to ask, whose leaders' answers are merged."""
+
     endpoints: list[Endpoint]
     namespace: str | None
     """None is all of them."""
@@ -104,6 +114,8 @@ async def find_leaders(
 
 
 class _Search:
+    """A search of the cluster for controllers: by their Leases, else by their pods."""
+
     def __init__(self, client: KubeClient, likely_namespaces: list[str]) -> None:
         self._client = client
         self._likely_namespaces = likely_namespaces

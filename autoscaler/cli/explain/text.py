@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from autoscaler.cli.status_text import label_of, policy_notes
+from autoscaler.cli.status.text import label_of, policy_notes
 from autoscaler.cli.text import number, wrapped
 from autoscaler.core.goals.wording import pace, span
 from autoscaler.telemetry.status import DecisionStatus, ShareStatus, Status, TargetStatus, WorkersStatus

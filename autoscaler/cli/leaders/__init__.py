@@ -1,0 +1,1 @@
+"""How `status` and `explain` find the leaders, and read their `/status`."""
