@@ -52,6 +52,7 @@ def command(
     kind, name = options.split_target(target)
 
     from autoscaler.cli.scale.scaler import ManagedError, ManualScaler, Order, ScaleError
+    from autoscaler.cli.text import warn
     from autoscaler.kube import KubeClient, KubeError
 
     order = Order(replicas, current_replicas, resource_version, force)
@@ -61,10 +62,12 @@ def command(
             scaler = await ManualScaler.find(client, kind, namespace or client.namespace, name)
             try:
                 await _carry_out(scaler, order, timeout, as_json)
-            except ManagedError as policy:
+            except ManagedError as refusal:
+                for doubt in refusal.doubts:
+                    warn(doubt)
                 pin = _pin_command(scaler.target, replicas, kubeconfig, context)
                 raise ScaleError(
-                    f"policy {policy} manages it, and would undo the change. To hold it at {replicas}:\n"
+                    f"{refusal}. To hold it at {replicas}:\n"
                     f"  {pin}\nRemove the annotation to hand it back. --force changes it anyway."
                 ) from None
 

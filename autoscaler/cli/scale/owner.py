@@ -1,4 +1,7 @@
-"""Whether a policy would undo a change made by hand."""
+"""Whether a policy would undo a change made by hand, by the controller's own rule of ownership."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from autoscaler.controller.job_facts import cron_job_of
 from autoscaler.kube import (
@@ -20,34 +23,74 @@ from autoscaler.kube import (
     UnknownKind,
 )
 from autoscaler.policy import POLICY_SELECTOR, TargetSpec, parse_annotations, parse_config_map
+from autoscaler.policy.document.loader import POLICY_LIMITS, Origin, load
+from autoscaler.policy.ownership import Claimable, Kind, Ownership, Precedence
+from autoscaler.policy.parser import POLICY_ENDINGS
 
 
-class ClaimCheck:
-    """What the user may not read does not stop a change: it goes into `doubts`."""
+class StoredPolicy(NamedTuple):
+    """A policy as its ConfigMap shows it.
+
+    If it is invalid, the controller may still follow its last good version, which is stored nowhere else.
+    """
+
+    precedence: Precedence
+    target: TargetSpec | None  # None if not even that can be read.
+    valid: bool
+    dry_run: bool = False
+
+
+class OwnerCheck:
+    """The search for the policy that owns a target. What cannot be known goes into `doubts`."""
 
     def __init__(self, client: KubeClient, discovery: Discovery, target: ObjectRef) -> None:
         self._client = client
         self._discovery = discovery
         self._target = target
         self._objects: dict[Resource, Metadata | None] = {}
+        self._kinds: dict[tuple[str, str | None], Kind | None] = {}
         self.doubts: list[str] = []
 
     async def managing_policy(self, job: Job | None) -> str | None:
-        """The first valid policy that claims the target and may change it."""
-        target = self._target
-        names = {target.resource: target.name}
+        """The name of the target's owner, unless that is a dry run or the target is paused."""
         if job is not None:
-            self._objects[target.resource] = job.metadata
-            if (cron_job := cron_job_of(job)) is not None:
-                names[CRON_JOBS] = cron_job
-        for policy, claim in await self._claims():
-            for resource, name in names.items():
-                if await self._selects(claim, resource, name) and await self._is_kind(claim, resource):
-                    own = await self._metadata(target.resource, target.name)
-                    return None if own and parse_annotations(own.annotations).paused else policy
+            self._objects[self._target.resource] = job.metadata
+        candidates = await self._candidates(cron_job_of(job) if job else None)
+        if not candidates or await self._is_paused():
+            return None
+        for policy in candidates:
+            name = policy.precedence.policy_name
+            if policy.valid:
+                return None if policy.dry_run else name
+            self.doubts.append(
+                f"policy {name} is invalid now, but its last good version may still be in force "
+                "and undo this change"
+            )
         return None
 
-    async def _claims(self) -> list[tuple[str, TargetSpec]]:
+    async def _candidates(self, cron_job: str | None) -> list[StoredPolicy]:
+        """The policies that claim the target, or may, the winner first."""
+        policies, ownership = await self._policies(), Ownership[StoredPolicy]()
+        selected: set[Kind] = set()
+        for policy in policies:
+            if policy.target is not None and (kind := await self._kind_of(policy.target)):
+                ownership.add(policy, policy.precedence, kind, policy.target)
+                if policy.target.selector is not None:
+                    selected.add(kind)
+
+        async def claimable(resource: Resource, name: str) -> Claimable:
+            # Labels take a right of their own, so they are read only if a selector needs them.
+            metadata = await self._metadata(resource, name) if _kind(resource) in selected else None
+            return Claimable(_kind(resource), name, metadata.labels if metadata else None)
+
+        claimants = ownership.claimants(
+            await claimable(self._target.resource, self._target.name),
+            await claimable(CRON_JOBS, cron_job) if cron_job else None,
+        )
+        unreadable = (policy for policy in policies if policy.target is None)
+        return sorted([*claimants, *unreadable], key=lambda policy: policy.precedence)
+
+    async def _policies(self) -> list[StoredPolicy]:
         try:
             config_maps = await self._client.list_all(
                 CONFIG_MAPS, ConfigMap, self._target.namespace, label_selector=POLICY_SELECTOR
@@ -55,33 +98,28 @@ class ClaimCheck:
         except Forbidden:
             self.doubts.append("you may not list ConfigMaps here, so a policy may undo this change")
             return []
-        config_maps.sort(key=lambda each: (str(each.metadata.creation_timestamp), each.metadata.name))
-        return [
-            (name, parsed.policy.target)
-            for config_map in config_maps
-            for name, parsed in parse_config_map(config_map.metadata.name, config_map.data).items()
-            if parsed.policy is not None and not parsed.policy.dry_run
-        ]
+        return [policy for config_map in config_maps for policy in _policies_in(config_map)]
 
-    async def _selects(self, claim: TargetSpec, resource: Resource, name: str) -> bool:
-        if claim.is_batch != (resource.group == JOBS.group):
-            return False
-        if claim.selector is None:
-            return claim.name == name
-        metadata = await self._metadata(resource, name)
-        return metadata is not None and claim.selector.matches(metadata.labels)
-
-    async def _is_kind(self, claim: TargetSpec, resource: Resource) -> bool:
+    async def _kind_of(self, claim: TargetSpec) -> Kind | None:
+        """None for one that is unknown, or that need not be looked up because it cannot be the target's."""
         if claim.is_batch:
-            return claim.kind == resource.kind
-        try:
-            found = await self._discovery.resolve_kind(claim.kind, claim.api_version)
-        except (UnknownKind, AmbiguousKind):
-            return False
-        except KubeError as error:
-            self.doubts.append(f"a policy for {claim.kind} could not be checked: {error}")
-            return False
-        return (found.group, found.plural) == (resource.group, resource.plural)
+            return _kind(JOBS if claim.kind == JOBS.kind else CRON_JOBS)
+        if self._target.resource == JOBS or claim.name not in (None, self._target.name):
+            return None
+        spelling = claim.kind, claim.api_version
+        if spelling not in self._kinds:
+            self._kinds[spelling] = None
+            try:
+                self._kinds[spelling] = _kind(await self._discovery.resolve_kind(*spelling))
+            except (UnknownKind, AmbiguousKind):
+                pass
+            except KubeError as error:
+                self.doubts.append(f"a policy for {claim.kind} could not be checked: {error}")
+        return self._kinds[spelling]
+
+    async def _is_paused(self) -> bool:
+        metadata = await self._metadata(self._target.resource, self._target.name)
+        return metadata is not None and parse_annotations(metadata.annotations).paused
 
     async def _metadata(self, resource: Resource, name: str) -> Metadata | None:
         if resource not in self._objects:
@@ -96,3 +134,31 @@ class ClaimCheck:
             except NotFound:
                 pass
         return self._objects[resource]
+
+
+def _kind(resource: Resource) -> Kind:
+    return resource.group, resource.plural
+
+
+def _policies_in(config_map: ConfigMap) -> Iterator[StoredPolicy]:
+    created = config_map.metadata.creation_timestamp
+    for name, parsed in parse_config_map(config_map.metadata.name, config_map.data).items():
+        precedence = Precedence(created.timestamp() if created else 0.0, name)
+        if parsed.policy is not None:
+            yield StoredPolicy(precedence, parsed.policy.target, valid=True, dry_run=parsed.policy.dry_run)
+            continue
+        keys = (name.partition("/")[2] + ending for ending in POLICY_ENDINGS)
+        targets = {_target_in(config_map.data[key]) for key in keys if key in config_map.data}
+        yield StoredPolicy(precedence, targets.pop() if len(targets) == 1 else None, valid=False)
+
+
+def _target_in(broken_text: str) -> TargetSpec | None:
+    """The target that an invalid policy states, if it states one beyond doubt."""
+    try:
+        [document] = load(broken_text, Origin(), POLICY_LIMITS)
+        repeated = any(problem.field.partition(".")[0] == "target" for problem in document.repeats)
+        if repeated or not isinstance(document.data, dict):
+            return None
+        return TargetSpec.model_validate(document.data.get("target"), by_name=False)
+    except ValueError:
+        return None

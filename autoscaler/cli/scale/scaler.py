@@ -7,7 +7,7 @@ from typing import Self
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_random_exponential
 
 from autoscaler.cli.scale.census import Census, reachable, take_census, why_inert
-from autoscaler.cli.scale.owner import ClaimCheck
+from autoscaler.cli.scale.owner import OwnerCheck
 from autoscaler.controller.job_facts import facts_of
 from autoscaler.kube import (
     CRON_JOBS,
@@ -34,7 +34,11 @@ class ScaleError(Exception):
 
 
 class ManagedError(ScaleError):
-    """A refusal because a policy manages the target. The message is its name."""
+    """A refusal because a policy manages the target."""
+
+    def __init__(self, policy: str, doubts: list[str]) -> None:
+        super().__init__(f"policy {policy} manages it, and would undo the change")
+        self.doubts = doubts
 
 
 @dataclass(frozen=True)
@@ -78,11 +82,11 @@ class ManualScaler:
         return cls(client, discovery, ObjectRef(resource, namespace, name))
 
     async def scale(self, order: Order) -> Change:
-        claims = ClaimCheck(self._client, self._discovery, self.target)
+        owner = OwnerCheck(self._client, self._discovery, self.target)
         first = await self._resizer.read(self.target)
-        policy = await claims.managing_policy(first.job)
+        policy = await owner.managing_policy(first.job)
         if policy is not None and not order.force:
-            raise ManagedError(policy)
+            raise ManagedError(policy, owner.doubts)
         retrying = AsyncRetrying(
             retry=retry_if_exception_type(Conflict),
             wait=wait_random_exponential(0.02, 0.5),
@@ -93,7 +97,7 @@ class ManualScaler:
             change: Change = await retrying(self._attempt, order, first.uid)
         except Conflict:
             raise ScaleError(f"it changed under each of {CONFLICT_ATTEMPTS} attempts; try again") from None
-        change.warnings += claims.doubts
+        change.warnings += owner.doubts
         if policy is not None:
             change.warnings.append(f"policy {policy} manages it, and will undo this change")
         return change
