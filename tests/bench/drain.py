@@ -1,4 +1,4 @@
-"""What shrinking a Job costs, in lost work and in time, on the sandbox. docs/scale-down.md has the method."""
+"""What shrinking a Job costs, in lost work and in time, on the sandbox. docs/benchmarks.md has the method."""
 
 import argparse
 import asyncio

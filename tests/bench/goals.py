@@ -1,6 +1,6 @@
 """The wait and deadline goals in the simulator: `python -m tests.bench.goals TRACES_DIR`.
 
-docs/goals.md says where to get the traces. Exits 1 if a figure falls short of its bar.
+docs/benchmarks.md says where to get the traces. Exits 1 if a figure falls short of its bar.
 """
 
 import argparse
@@ -112,7 +112,7 @@ def main():
     try:
         short = [failure for name in options.only or parts for failure in parts[name](options)]
     except FileNotFoundError as error:
-        sys.exit(f"{error.filename} is missing; docs/goals.md says where to get the traces")
+        sys.exit(f"{error.filename} is missing; docs/benchmarks.md says where to get the traces")
     if short:
         sys.exit("\nShort of the bar: " + "; ".join(short))
 

@@ -121,6 +121,15 @@ def test_an_apply_without_the_field_leaves_the_size(api):
     assert apply(api, "jobs/work", manifest)["spec"]["parallelism"] == 0
 
 
+def test_a_second_apply_puts_the_size_back_and_a_job_without_either_field_runs_once(api, shell):
+    again = f"kubectl apply -f - <<< '{json.dumps(job('work', parallelism=0, completions=10))}'"
+    shell(again)
+    api.patch("jobs/work", {"spec": {"parallelism": 5}}, fieldManager=NAME)
+    shell(again)
+    assert api.parallelism("work") == 0
+    assert apply(api, "jobs/bare", job("bare", parallelism=None))["spec"]["completions"] == 1
+
+
 def test_scaling_a_deployment_to_zero_drops_our_ownership(api):
     def owners_after_scaling_to(replicas):
         api.patch("deployments/pool/scale", {"spec": {"replicas": replicas}}, fieldManager=NAME)
