@@ -10,7 +10,18 @@ from pathlib import Path
 
 import pytest
 
-from autoscaler.sandbox import ManualNode, Node, Proxy, Sandbox, SandboxError, faults, install, programs
+from autoscaler.sandbox import (
+    ManualNode,
+    Node,
+    Proxy,
+    RealNode,
+    Sandbox,
+    SandboxError,
+    faults,
+    install,
+    programs,
+)
+from autoscaler.sandbox.realnode import isolation
 from tests.support import Api, Gauges, deployment, eventually, eventually_sync, job
 
 
@@ -69,6 +80,29 @@ def test_off_linux_it_says_so(monkeypatch):
     monkeypatch.setattr(sys, "platform", "darwin")
     with pytest.raises(SandboxError, match="only on Linux, and this is darwin"):
         Sandbox().__enter__()
+
+
+def test_the_real_node_refuses_to_start_outside_its_namespaces():
+    with pytest.raises(SandboxError, match=r"python -m autoscaler\.sandbox\.realnode"):
+        RealNode(Sandbox())
+
+
+@pytest.mark.parametrize(
+    ("user", "unshare", "said"),
+    [
+        (1000, "exit 0", "needs root"),
+        (0, "echo Operation not permitted; exit 1", "this machine refuses.*Operation not permitted"),
+        (0, "exit 0", "apt-get install iproute2 containerd runc .*busybox-static"),
+    ],
+)
+def test_where_the_real_node_cannot_run_it_says_why(tmp_path, monkeypatch, user, unshare, said):
+    (tmp_path / "unshare").write_text(f"#!/bin/sh\n{unshare}\n")
+    (tmp_path / "unshare").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(os, "geteuid", lambda: user)
+    monkeypatch.setattr(isolation, "BUSYBOX", tmp_path / "busybox")
+    with pytest.raises(SandboxError, match=said):
+        isolation.run_isolated(["true"])
 
 
 def test_simultaneous_installs_fetch_once_and_discard_an_interrupted_one(tmp_path, monkeypatch):

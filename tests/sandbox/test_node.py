@@ -2,12 +2,22 @@ import math
 
 import pytest
 
-from autoscaler.sandbox import SandboxError
-from tests.support import deployment, eventually, job, statefulset
+from autoscaler.sandbox import Ledger, SandboxError
+from autoscaler.sandbox.work.ledger import PodHistory
+from tests.support import consistently, deployment, eventually, job, statefulset
 
 
 def scale(api, path, replicas):
     api.patch(f"{path}/scale", {"spec": {"replicas": replicas}})
+
+
+def state(pod):
+    unscheduled = (each for each in pod["status"].get("conditions", []) if each["type"] == "PodScheduled")
+    return next((each["reason"] for each in unscheduled if each["status"] == "False"), pod["status"]["phase"])
+
+
+def set_gates(api, pod, *names):
+    api.patch(f"pods/{pod}", {"spec": {"schedulingGates": [{"name": name} for name in names]}})
 
 
 async def test_one_item_workers_complete_a_job(api, node, queue):
@@ -23,7 +33,7 @@ async def test_one_item_workers_complete_a_job(api, node, queue):
         pod = item.pod
         assert item.arrival <= pod.created <= pod.bound <= pod.ready - 0.19
         assert pod.ready <= item.started <= item.finished - 0.09
-        assert item.finished <= pod.exited
+        assert item.finished <= pod.exited <= pod.ended - 0.99
     assert ledger.worker_seconds() == pytest.approx(sum(pod.exited - pod.bound for pod in ledger.pods))
 
 
@@ -97,14 +107,13 @@ async def test_a_crash_interrupts_the_item_and_fails_the_pod(api, node):
 
 async def test_pods_beyond_capacity_wait_unschedulable(api, node):
     def states():
-        conditions = [pod["status"].get("conditions", [{}])[-1] for pod in api.pods("w")]
-        return sorted(f"{each.get('type')}={each.get('status')} {each.get('reason')}" for each in conditions)
+        return sorted(state(pod) for pod in api.pods("w"))
 
     node.resize(1)
     api.create(deployment("w", replicas=3))
-    await eventually(states, equals=["PodScheduled=False Unschedulable"] * 2 + ["Ready=True None"])
+    await eventually(states, equals=["Running", "Unschedulable", "Unschedulable"])
     node.resize(3)
-    await eventually(states, equals=["Ready=True None"] * 3)
+    await eventually(states, equals=["Running"] * 3)
 
 
 async def test_a_pod_deleted_while_starting_takes_no_item(api, node, queue):
@@ -129,7 +138,7 @@ async def test_the_ledger_agrees_with_the_job_after_a_careless_shrink(api, node,
     api.create(job("w", parallelism=20, completions=20))
     await eventually(lambda: (queue.depth, queue.finished >= 10), equals=(0, True))
     api.patch("jobs/w", {"spec": {"parallelism": 0}})
-    await eventually(lambda: all(pod.exited for pod in node.ledger.pods))
+    await eventually(lambda: all(pod.ended for pod in node.ledger.pods))
 
     def counted():
         lost = len(node.ledger.uncounted) + len(node.ledger.deleted_after_success)
@@ -137,3 +146,61 @@ async def test_the_ledger_agrees_with_the_job_after_a_careless_shrink(api, node,
 
     await eventually(counted, equals=20)
     assert len(node.ledger.finished) == 20
+
+
+async def test_a_pod_is_bound_only_once_its_last_gate_is_removed(api, node):
+    gates = [{"name": "example.com/a"}, {"name": "example.com/b"}]
+    node.resize(1)
+    api.create(job("w", parallelism=2, pod_spec={"schedulingGates": gates}))
+    await eventually(lambda: len(node.ledger.pods), equals=2)
+    left, opened = node.ledger.pods
+    set_gates(api, opened.name, "example.com/b")
+    await consistently(lambda: [state(pod) for pod in api.pods("w")], equals=["SchedulingGated"] * 2)
+    assert (opened.gated, opened.bound) == (True, None)
+
+    set_gates(api, opened.name)
+    await eventually(lambda: opened.started)
+    assert opened.created + 1 <= opened.ungated <= opened.bound <= opened.started
+    api.patch("jobs/w", {"spec": {"parallelism": 1}})
+    await eventually(lambda: left.gone)
+    assert (left.gated, left.bound, left.removed_after_start, node.ledger.peak()) == (True, None, False, 1)
+
+
+async def test_the_manual_node_cannot_bind_a_gated_pod(api, manual_node):
+    api.create(job("w", pod_spec={"schedulingGates": [{"name": "example.com/a"}]}))
+    [name] = await eventually(lambda: api.pod_names("w"))
+    with pytest.raises(SandboxError, match="scheduling gate"):
+        manual_node.ready(name)
+    set_gates(api, name)
+    manual_node.ready(name)
+    assert state(api.get(f"pods/{name}")) == "Running"
+
+
+async def test_a_pod_deleted_between_its_two_last_writes_is_work_that_the_job_does_not_count(
+    api, node, queue
+):
+    node.teardown = 600
+    node.run({"app": "w"}, queue, one_item=True)
+    [item] = queue.put(0.01)
+    api.create(job("w", completions=1))
+    await eventually(lambda: item.finished)
+    path = f"pods/{item.pod.name}"
+    await eventually(lambda: "terminated" in str(api.get(path)["status"]))
+    assert (state(api.get(path)), "Ready" in api.conditions(path)) == ("Running", False)
+
+    api.patch("jobs/w", {"spec": {"parallelism": 0}})
+    await eventually(lambda: item.pod.gone)
+    assert item.pod.removed_after_start
+    assert node.ledger.uncounted == [item]
+    assert "succeeded" not in api.get("jobs/w")["status"]
+
+
+def test_the_ledger_counts_a_pod_from_its_binding_until_it_ends_or_is_gone():
+    def pod(app, **times):
+        return PodHistory("default", "pod", "uid", {"app": app}, 1, **times)
+
+    ledger = Ledger()
+    ledger.pods += [pod("a"), pod("a", bound=2, exited=3, ended=5, gone=9), pod("a", bound=4, gone=6)]
+    ledger.pods += [pod("a", bound=6), pod("b", bound=4.5, deleted=4.6, ended=7)]
+    assert ledger.occupancy(app="a") == [(2, 1), (4, 2), (5, 1), (6, 0), (6, 1)]
+    assert [ledger.peak(), ledger.peak(app="a"), ledger.peak(since=5.5), ledger.peak(since=8)] == [3, 2, 2, 1]

@@ -26,6 +26,10 @@ DEFAULT_CONTROLLERS = (
     "resourcequota",
     "statefulset",
 )
+# With these, a pod gets its service account's token and the cluster's certificate.
+IN_CLUSTER_CONTROLLERS = (*DEFAULT_CONTROLLERS, "root-ca-cert-publisher", "serviceaccount")
+# In place of the default 20 requests a second, with bursts of 30.
+FAST_CONTROLLER_MANAGER = ("--kube-api-qps=500", "--kube-api-burst=1000")
 LEGACY_API_SERVER_FLAGS = (
     "--insecure-port=0",
     "--runtime-config=apps/v1beta1=true,apps/v1beta2=true,"
@@ -81,6 +85,11 @@ class ControlPlane:
         """Start, or restart, on the same port and data, and wait until it is ready."""
         tokens = self._processes.directory / "tokens.csv"
         tokens.write_text(f"{self.token},admin,admin,system:masters\n")
+        # Each of these would leave pods waiting for a controller that does not run.
+        unserved = [
+            "TaintNodesByCondition",
+            *["ServiceAccount"] * ("serviceaccount" not in self._controllers),
+        ]
         flags = [
             f"--etcd-servers={self.etcd_url}",
             "--bind-address=127.0.0.1",
@@ -96,8 +105,8 @@ class ControlPlane:
             f"--service-account-signing-key-file={self.key}",
             f"--service-account-issuer={self.url}",
             "--api-audiences=sandbox",
-            # Pods need not wait for their namespace's default account.
-            "--disable-admission-plugins=ServiceAccount",
+            f"--disable-admission-plugins={','.join(unserved)}",
+            "--kubelet-preferred-address-types=InternalIP",
             *self._api_server_flags,
         ]
         self._processes.start(self._programs / API_SERVER, flags)
@@ -115,8 +124,7 @@ class ControlPlane:
             f"--controllers={','.join(self._controllers)}",
             "--secure-port=0",
             "--leader-elect=false",
-            "--kube-api-qps=500",
-            "--kube-api-burst=1000",
+            f"--root-ca-file={self.certificate}",
             *self._controller_manager_flags,
         ]
         self._processes.start(self._programs / CONTROLLER_MANAGER, flags)
@@ -147,8 +155,8 @@ class ControlPlane:
     def service_account_token(self, namespace: str, name: str) -> str:
         """Return a day's token for a service account, which is created if it is missing."""
         accounts = f"/api/v1/namespaces/{namespace}/serviceaccounts"
-        self._request("POST", accounts, {"metadata": {"name": name}})
-        reply = self._request("POST", f"{accounts}/{name}/token", {"spec": {"expirationSeconds": 86400}})
+        self.request("POST", accounts, {"metadata": {"name": name}})
+        reply = self.request("POST", f"{accounts}/{name}/token", {"spec": {"expirationSeconds": 86400}})
         if reply.is_error:
             raise SandboxError(f"Cannot get a token for {namespace}/{name}: {reply.text}")
         return str(reply.json()["status"]["token"])
@@ -168,19 +176,19 @@ class ControlPlane:
         name = f"probe-{secrets.token_hex(4)}"
         pod = {"restartPolicy": "Never", "containers": [{"name": "probe", "image": "probe"}]}
         spec = {"parallelism": 0, "completions": 0, "template": {"spec": pod}}
-        self._request("POST", jobs, {"metadata": {"name": name}, "spec": spec})
+        self.request("POST", jobs, {"metadata": {"name": name}, "spec": spec})
         self._processes.wait_until(
-            CONTROLLER_MANAGER, lambda: self._request("GET", f"{jobs}/{name}").json()["status"]
+            CONTROLLER_MANAGER, lambda: self.request("GET", f"{jobs}/{name}").json()["status"]
         )
-        self._request("DELETE", f"{jobs}/{name}?propagationPolicy=Background")
+        self.request("DELETE", f"{jobs}/{name}?propagationPolicy=Background")
 
     def _serves(self, path: str) -> bool:
         try:
-            return self._request("GET", path).is_success
+            return self.request("GET", path).is_success
         except (OSError, httpx.TransportError):  # No certificate yet, or not listening.
             return False
 
-    def _request(self, method: str, path: str, body: Any = None) -> httpx.Response:
+    def request(self, method: str, path: str, body: Any = None) -> httpx.Response:
         headers = {"Authorization": f"Bearer {self.token}"}
         with httpx.Client(verify=self.client_tls(), headers=headers, trust_env=False, timeout=30) as http:
             return http.request(method, self.url + path, json=body)

@@ -1,62 +1,83 @@
 """A stand-in node that a test drives, pod by pod."""
 
-import time
+from collections.abc import Sequence
 
 from autoscaler.sandbox.errors import SandboxError
 from autoscaler.sandbox.sandbox import Sandbox
 from autoscaler.sandbox.standin.base_node import BaseNode
+from autoscaler.sandbox.standin.status import Stage, unschedulable
 from autoscaler.sandbox.standin.worker import TERMINATED, PodProcess
 
 
 class ManualNode(BaseNode):
     """A node that moves a pod only when told to. A call takes earlier steps too, and returns once written.
 
-    It finishes deletions by itself, unless `hold_deletions` keeps pods terminating until `remove`.
+    It finishes deletions by itself, unless `hold_deletions` keeps pods terminating until `remove`. With
+    `end_in_one_write`, a pod goes straight from Ready to its last phase, as on a kubelet that is behind.
     """
 
     def __init__(self, sandbox: Sandbox, namespace: str, *, hold_deletions: bool = False) -> None:
         super().__init__(sandbox, namespace)
         self.hold_deletions = hold_deletions
+        self.end_in_one_write = False
 
     def refuse(self, *names: str) -> None:
         """Mark pods Unschedulable."""
         for name in names:
-            self._call(self._api.report_unschedulable(self._call(self._find(name)).pod.metadata))
+            self._call(self._api.patch_status(self._call(self._find(name)).pod.metadata, unschedulable()))
 
     def bind(self, *names: str) -> None:
-        for name in names:
-            self._call(self._advance(name))
+        self._move(names, None)
+
+    def prepare(self, *names: str) -> None:
+        """Report pods as Initialized, with their containers in ContainerCreating."""
+        self._move(names, Stage.CREATING)
 
     def ready(self, *names: str) -> None:
-        for name in names:
-            self._call(self._advance(name, ready=True))
+        self._move(names, Stage.RUNNING)
+
+    def exit(self, *names: str, exit_code: int = 0) -> None:
+        """Report pods' containers as terminated. The pods stay Running until `finish` or `fail`."""
+        self._move(names, Stage.EXITED, exit_code)
 
     def finish(self, *names: str) -> None:
-        for name in names:
-            self._call(self._advance(name, exit_code=0))
+        self._move(names, Stage.ENDED)
 
     def fail(self, *names: str, exit_code: int = 1) -> None:
-        for name in names:
-            self._call(self._advance(name, exit_code=exit_code))
+        self._move(names, Stage.ENDED, exit_code)
 
     def remove(self, *names: str) -> None:
         for name in names:
             self._call(self._api.remove(self._call(self._find(name)).pod.metadata))
 
-    async def _advance(self, name: str, *, ready: bool = False, exit_code: int | None = None) -> None:
+    def _move(self, names: Sequence[str], stage: Stage | None, exit_code: int = 0) -> None:
+        for name in names:
+            self._call(self._advance(name, stage, exit_code))
+
+    async def _advance(self, name: str, stage: Stage | None, exit_code: int) -> None:
         worker = await self._find(name)
         if not await self._bind(worker):
-            raise SandboxError(f"Pod {name} was deleted before it could be bound")
-        if exit_code is not None:
-            await self._exit(worker, exit_code)
-        elif ready:
-            worker.record.ready = worker.record.ready or time.time()
-            await self._api.report(worker.pod, worker.record)
+            raise SandboxError(f"Pod {name} cannot be bound: it has a scheduling gate, or was deleted")
+        # The binding shows that its gates are gone, even if the watch has yet to say so.
+        worker.record.ungated = min(filter(None, (worker.record.ungated, worker.record.bound)))
+        if stage is None:
+            return
+        await self._report(worker, Stage.CREATING)
+        if stage >= Stage.RUNNING:
+            worker.start()
+            await self._report(worker, Stage.RUNNING)
+        if stage >= Stage.EXITED:
+            worker.exit(exit_code)
+            if not (self.end_in_one_write and stage is Stage.ENDED):
+                await self._exit(worker)
+        if stage is Stage.ENDED:
+            await self._end(worker)
 
     async def _run(self, worker: PodProcess) -> None:
         await worker.deleted
         if self.hold_deletions or worker.record.gone is not None:
             return
-        if worker.record.bound is not None and worker.record.exited is None:
-            await self._exit(worker, TERMINATED)
+        if worker.record.bound is not None:
+            worker.exit(TERMINATED)
+            await self._end(worker)
         await self._api.remove(worker.pod.metadata)

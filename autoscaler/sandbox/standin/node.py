@@ -1,12 +1,12 @@
 """A stand-in for the scheduler and a kubelet, which runs pods as workers on a queue."""
 
 import asyncio
-import time
 from collections.abc import Mapping
 
 from autoscaler.sandbox.errors import SandboxError
 from autoscaler.sandbox.sandbox import Sandbox
 from autoscaler.sandbox.standin.base_node import BaseNode
+from autoscaler.sandbox.standin.status import Stage, unschedulable
 from autoscaler.sandbox.standin.worker import Behaviour, PodProcess
 from autoscaler.sandbox.work.queue import Queue
 
@@ -14,7 +14,9 @@ from autoscaler.sandbox.work.queue import Queue
 class Node(BaseNode):
     """A node that binds pods, makes them Ready after `startup` seconds, runs them and finishes deletions.
 
-    Pods beyond `capacity` wait, Unschedulable. A pod that no `run` call matches idles until it is deleted.
+    A pod waits while it has a scheduling gate, and then, Unschedulable, while it is beyond `capacity`. One
+    that no `run` call matches idles until it is deleted. Its phase ends `teardown` seconds after its worker
+    exits: a real kubelet takes about 1 s.
     """
 
     def __init__(
@@ -23,22 +25,16 @@ class Node(BaseNode):
         namespace: str | None = None,
         *,
         startup: float = 0.0,
+        teardown: float = 1.0,
         capacity: int | None = None,
     ) -> None:
         super().__init__(sandbox, namespace)
         self.startup = startup
+        self.teardown = teardown
         self._capacity = capacity
-        self._queues: list[Queue] = []
         self._behaviours: list[Behaviour] = []
         self._unplaced: dict[PodProcess, None] = {}  # In order of arrival.
         self._placed: set[PodProcess] = set()
-
-    def queue(self, name: str, *, labels: Mapping[str, str] | None = None, redeliver: bool = True) -> Queue:
-        """Make a queue, exported until the node stops. `redeliver` puts an interrupted item back in front."""
-        queue = Queue(name, self.ledger, labels=labels or {}, redeliver=redeliver)
-        self._queues.append(queue)
-        self._sandbox.exporter.add(queue.samples)
-        return queue
 
     def run(
         self,
@@ -69,14 +65,11 @@ class Node(BaseNode):
         """Crash a pod's worker, interrupting its items."""
         self._loop.call_soon_threadsafe(self._call(self._find(name)).kill, exit_code)
 
-    async def _stop(self) -> None:
-        for queue in self._queues:
-            self._sandbox.exporter.remove(queue.samples)
-        await super()._stop()
-
     async def _run(self, worker: PodProcess) -> None:
         if await self._place(worker) and await self._bind(worker):
-            await self._exit(worker, await self._work(worker))
+            await self._work(worker)
+            await asyncio.gather(self._exit(worker), asyncio.wait([worker.deleted], timeout=self.teardown))
+            await self._end(worker)
         self._unplaced.pop(worker, None)
         self._placed.discard(worker)
         self._schedule()
@@ -85,10 +78,13 @@ class Node(BaseNode):
             await self._api.remove(worker.pod.metadata)
 
     async def _place(self, worker: PodProcess) -> bool:
+        await asyncio.wait([worker.ungated, worker.deleted], return_when=asyncio.FIRST_COMPLETED)
+        if worker.deleted.done():
+            return False
         self._unplaced[worker] = None
         self._schedule()
         if not worker.placed.done():
-            await self._api.report_unschedulable(worker.pod.metadata)
+            await self._api.patch_status(worker.pod.metadata, unschedulable())
             await asyncio.wait([worker.placed, worker.deleted], return_when=asyncio.FIRST_COMPLETED)
         return not worker.deleted.done()
 
@@ -99,19 +95,15 @@ class Node(BaseNode):
             self._placed.add(worker)
             worker.placed.set_result(None)
 
-    async def _work(self, worker: PodProcess) -> int:
+    async def _work(self, worker: PodProcess) -> None:
         labels = worker.record.labels.items()
         behaviour = next((each for each in self._behaviours if each.labels.items() <= labels), None)
         startup = self.startup if behaviour is None or behaviour.startup is None else behaviour.startup
         if startup > 0:
-            started, _ = await asyncio.gather(
-                worker.pause(startup), self._api.report(worker.pod, worker.record)
-            )
+            started, _ = await asyncio.gather(worker.pause(startup), self._report(worker, Stage.CREATING))
             if not started:
-                return await worker.run(None)
-        worker.record.ready = time.time()
+                await worker.run(None)
+                return
+        worker.start()
         # As on a real node, the work does not wait for the status to be written.
-        _, exit_code = await asyncio.gather(
-            self._api.report(worker.pod, worker.record), worker.run(behaviour)
-        )
-        return exit_code
+        await asyncio.gather(self._report(worker, Stage.CREATING, Stage.RUNNING), worker.run(behaviour))

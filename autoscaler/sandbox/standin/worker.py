@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from autoscaler.sandbox.standin.pod_api import NodePod
+from autoscaler.sandbox.pods.api import NodePod
 from autoscaler.sandbox.work.ledger import Attempt, PodHistory
 from autoscaler.sandbox.work.queue import Queue
 
@@ -28,14 +28,14 @@ class Behaviour:
 class PodProcess:
     """A pod's worker. It takes no item once the pod is deleted, and is killed when the grace period ends."""
 
-    def __init__(self, pod: NodePod) -> None:
+    def __init__(self, pod: NodePod, record: PodHistory) -> None:
         self.pod = pod
-        metadata = pod.metadata
-        self.record = PodHistory(
-            metadata.namespace, metadata.name, metadata.uid, metadata.labels, time.time()
-        )
+        self.record = record
+        self.reported = 0
+        """The latest stage whose status was written."""
         self._loop = asyncio.get_running_loop()
         self.deleted: asyncio.Future[None] = self._loop.create_future()
+        self.ungated: asyncio.Future[None] = self._loop.create_future()
         self.placed: asyncio.Future[None] = self._loop.create_future()
         self.final_attempt: Attempt | None = None
         self._killed: asyncio.Future[int] = self._loop.create_future()
@@ -44,12 +44,18 @@ class PodProcess:
     def delete(self, grace: float) -> None:
         """A second deletion can shorten the grace period."""
         if not self.deleted.done():
-            self.record.deleted = self.record.deleted or time.time()
             self.deleted.set_result(None)
             for attempt in self._attempts:
                 attempt.pod_deleted = True
         if self.record.exited is None:
             self._loop.call_later(grace, self.kill, KILLED)
+
+    def start(self) -> None:
+        self.record.started = self.record.ready = self.record.started or time.time()
+
+    def exit(self, exit_code: int) -> None:
+        if self.record.exited is None:
+            self.record.exited, self.record.exit_code = time.time(), exit_code
 
     def kill(self, exit_code: int) -> None:
         if not self._killed.done():
@@ -64,8 +70,8 @@ class PodProcess:
         await self._until(timeout=seconds)
         return not self._stopping
 
-    async def run(self, behaviour: Behaviour | None) -> int:
-        """Return the exit code. Without a behaviour, idle until told to stop."""
+    async def run(self, behaviour: Behaviour | None) -> None:
+        """Work, and exit. Without a behaviour, idle until told to stop."""
         if behaviour is None:
             await self.pause(None)
         else:
@@ -73,9 +79,9 @@ class PodProcess:
             await asyncio.gather(*(self._consume(behaviour) for _ in range(behaviour.concurrency)))
             behaviour.queue.leave(self.record)
         if self._killed.done():
-            return self._killed.result()
-        # Exiting 0 would pass off a pod that was stopped before its work as a success.
-        return TERMINATED if self.deleted.done() and self.final_attempt is None else 0
+            self.exit(self._killed.result())
+        else:  # Exiting 0 would pass off a pod that was stopped before its work as a success.
+            self.exit(TERMINATED if self.deleted.done() and self.final_attempt is None else 0)
 
     async def _consume(self, behaviour: Behaviour) -> None:
         while attempt := await self._next(behaviour):

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 
 @dataclass(eq=False)
@@ -14,24 +15,39 @@ class PodHistory:
     uid: str
     labels: Mapping[str, str]
     created: float
+    ungated: float | None = None
+    """When its last scheduling gate was removed. For a pod that had none, when it was created."""
     bound: float | None = None
+    started: float | None = None
     ready: float | None = None
     deleted: float | None = None
     """When its deletion was asked for."""
     exited: float | None = None
+    """When its container ended."""
     exit_code: int | None = None
+    ended: float | None = None
+    """When its phase became Succeeded or Failed, which is a little later."""
     gone: float | None = None
+
+    @property
+    def gated(self) -> bool:
+        return self.ungated is None
 
     @property
     def live(self) -> bool:
         return self.deleted is None and self.exited is None
 
     @property
+    def released(self) -> float | None:
+        """When it stopped holding a place on the node."""
+        return min(filter(None, (self.ended, self.gone)), default=None)
+
+    @property
     def removed_after_start(self) -> bool:
-        """Deleted between being bound and exiting."""
+        """Deleted between being bound and being reported as ended."""
         if self.bound is None or self.deleted is None:
             return False
-        return self.exited is None or self.deleted <= self.exited
+        return self.ended is None or self.deleted <= self.ended
 
     def worker_seconds(self, now: float) -> float:
         """From being bound to exiting: start-up and the grace period are paid for."""
@@ -127,6 +143,20 @@ class Ledger:
 
     def pods_of(self, **labels: str) -> list[PodHistory]:
         return [pod for pod in self.pods if labels.items() <= pod.labels.items()]
+
+    def occupancy(self, **labels: str) -> list[tuple[float, int]]:
+        """The time of each change in the number of pods that hold a place on the node, and that number."""
+        spans = [(pod.bound, pod.released) for pod in self.pods_of(**labels) if pod.bound is not None]
+        steps = sorted(
+            [(start, 1) for start, _ in spans] + [(end, -1) for _, end in spans if end is not None]
+        )
+        return list(zip((when for when, _ in steps), accumulate(step for _, step in steps), strict=True))
+
+    def peak(self, *, since: float = 0.0, **labels: str) -> int:
+        """The most pods that held a place at once, counting those that held one at `since`."""
+        changes = self.occupancy(**labels)
+        before = [count for when, count in changes if when <= since]
+        return max([*before[-1:], *(count for when, count in changes if when > since)], default=0)
 
     def worker_seconds(self, **labels: str) -> float:
         now = time.time()

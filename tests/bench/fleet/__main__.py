@@ -5,7 +5,7 @@ import asyncio
 import sys
 import time
 
-from autoscaler.sandbox import Sandbox
+from autoscaler.sandbox import FAST_CONTROLLER_MANAGER, Sandbox
 from tests.bench.fleet import rows
 from tests.bench.fleet.cluster import Cluster
 from tests.bench.fleet.pods import pods
@@ -61,7 +61,11 @@ async def run(sandbox, options):
 
 def main():
     options = parse_options()
-    with Sandbox(controllers=("job",), scrape_interval=_SCRAPE_INTERVAL) as sandbox:
+    with Sandbox(
+        controllers=("job",),
+        controller_manager_flags=FAST_CONTROLLER_MANAGER,
+        scrape_interval=_SCRAPE_INTERVAL,
+    ) as sandbox:
         asyncio.run(run(sandbox, options))
 
 

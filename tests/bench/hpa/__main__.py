@@ -13,8 +13,7 @@ from tests.bench.hpa.race import BURSTS, SIDES, Race
 # Only so that a round can follow another. It has no bearing on growth, and ours is off too.
 _NO_WINDOW = "--horizontal-pod-autoscaler-downscale-stabilization=0s"
 _FLAGS = {
-    # The controller manager's own rate limit, in place of the sandbox's higher one.
-    "default": ("--kube-api-qps=20", "--kube-api-burst=30"),
+    "default": (),
     "tuned": (
         "--horizontal-pod-autoscaler-sync-period=5s",
         "--concurrent-horizontal-pod-autoscaler-syncs=50",

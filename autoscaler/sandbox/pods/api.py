@@ -3,7 +3,6 @@
 This shares no code with `autoscaler.kube`, so that a fault there cannot hide in the ledger.
 """
 
-import time
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -13,7 +12,6 @@ from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_expo
 
 from autoscaler.sandbox.errors import SandboxError
 from autoscaler.sandbox.servers.kubernetes import ControlPlane
-from autoscaler.sandbox.work.ledger import PodHistory
 
 NODE_NAME = "sandbox"
 
@@ -41,12 +39,25 @@ class PodPlan(msgspec.Struct, rename="camel"):
 
     containers: list[PodContainer]
     node_name: str = ""
+    scheduling_gates: list[dict[str, str]] = []
 
 
-class PodPhase(msgspec.Struct):
+class ContainerStatus(msgspec.Struct):
+    """What a kubelet says of one container."""
+
+    ready: bool = False
+    state: dict[str, dict[str, Any]] = {}
+
+
+class PodPhase(msgspec.Struct, rename="camel"):
     """The part of a pod's status that a node reads."""
 
     phase: str = "Pending"
+    container_statuses: list[ContainerStatus] = []
+
+    @property
+    def over(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
 
 
 class NodePod(msgspec.Struct):
@@ -118,7 +129,7 @@ class PodApi:
             return
 
     async def bind(self, pod: PodIdentity) -> bool:
-        """Return False if the pod is deleted."""
+        """Return False if the pod is deleted, or has a scheduling gate."""
         binding = {"metadata": {"name": pod.name, "uid": pod.uid}, "target": {"name": NODE_NAME}}
         if await self._send("POST", pod, "/binding", binding):
             return True
@@ -127,19 +138,11 @@ class PodApi:
         current = msgspec.json.decode(reply, type=NodePod) if reply else None
         return current is not None and current.metadata.uid == pod.uid and bool(current.spec.node_name)
 
-    async def report_unschedulable(self, pod: PodIdentity) -> None:
-        condition = _condition("PodScheduled", False, time.time())
-        condition |= {"reason": "Unschedulable", "message": "0/1 nodes are available: 1 Too many pods."}
-        await self._patch_status(pod, {"conditions": [condition]})
-
-    async def report(self, pod: NodePod, record: PodHistory) -> bool:
-        """Write the status that the record implies. Return False if the pod turns out to be deleted."""
-        return await self._patch_status(pod.metadata, _status(pod, record))
-
     async def remove(self, pod: PodIdentity) -> None:
         await self._send("DELETE", pod, "", {"gracePeriodSeconds": 0, "preconditions": {"uid": pod.uid}})
 
-    async def _patch_status(self, pod: PodIdentity, status: dict[str, Any]) -> bool:
+    async def patch_status(self, pod: PodIdentity, status: dict[str, Any]) -> bool:
+        """Return False if the pod turns out to be deleted."""
         reply = await self._send("PATCH", pod, "/status", {"metadata": {"uid": pod.uid}, "status": status})
         if reply is None:
             return False
@@ -161,39 +164,3 @@ class PodApi:
         if reply.status == 429 or reply.status >= 500:
             reply.raise_for_status()
         raise SandboxError(f"{method} {path} got {reply.status}: {content.decode(errors='replace')}")
-
-
-def _status(pod: NodePod, record: PodHistory) -> dict[str, Any]:
-    bound = record.bound or record.created
-    ready = record.ready is not None and record.exited is None
-    state: dict[str, Any]
-    if record.exited is not None:
-        phase, reason = ("Failed", "Error") if record.exit_code else ("Succeeded", "Completed")
-        times = {"startedAt": _rfc3339(record.ready or bound), "finishedAt": _rfc3339(record.exited)}
-        state = {"terminated": {"exitCode": record.exit_code, "reason": reason, **times}}
-    elif record.ready is not None:
-        phase, state = "Running", {"running": {"startedAt": _rfc3339(record.ready)}}
-    else:
-        phase, state = "Pending", {"waiting": {"reason": "ContainerCreating"}}
-    changed = record.exited or record.ready or bound
-    return {
-        "phase": phase,
-        "startTime": _rfc3339(bound),
-        "conditions": [
-            _condition("PodScheduled", True, bound),
-            _condition("ContainersReady", ready, changed),
-            _condition("Ready", ready, changed),
-        ],
-        "containerStatuses": [
-            {"name": container.name, "image": container.image, "ready": ready, "state": state}
-            for container in pod.spec.containers
-        ],
-    }
-
-
-def _condition(kind: str, holds: bool, since: float) -> dict[str, str]:
-    return {"type": kind, "status": str(holds), "lastTransitionTime": _rfc3339(since)}
-
-
-def _rfc3339(moment: float) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment))

@@ -1,0 +1,1 @@
+"""A real scheduler, kubelet and containerd, in namespaces of their own."""
