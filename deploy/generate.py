@@ -7,6 +7,7 @@ from autoscaler.sandbox import install
 
 HELM = "kubernetes-helm==4.2.0"
 NAME = "batch-autoscaler"
+ADMISSION_POLICIES = "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy"
 ROOT = Path(__file__).parent.parent
 CHART = ROOT / "deploy" / "helm" / NAME
 INSTALL_YAML = ROOT / "deploy" / "install.yaml"
@@ -30,6 +31,7 @@ metadata:
 
 def install_yaml() -> str:
     command = [str(install(HELM) / "helm"), "template", NAME, str(CHART), "--namespace", NAME]
+    command += ["--api-versions", ADMISSION_POLICIES]
     rendered = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
     lines = (line for line in rendered.splitlines(True) if line.strip() and not line.startswith("# Source:"))
     return _PREAMBLE + "".join(lines)

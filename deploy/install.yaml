@@ -99,7 +99,7 @@ rules:
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]
     verbs: [list, watch]
-  # To set pod-deletion-cost, in scale-down mode idle only.
+  # To remove the scheduling gate batch-autoscaler/admit, and to set pod-deletion-cost in scale-down mode idle.
   - apiGroups: [""]
     resources: [pods]
     verbs: [patch]
@@ -289,3 +289,72 @@ spec:
                   matchLabels:
                     app.kubernetes.io/name: batch-autoscaler
                     app.kubernetes.io/instance: "batch-autoscaler"
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: batch-autoscaler.batch-autoscaler
+  labels:
+    app.kubernetes.io/name: batch-autoscaler
+    app.kubernetes.io/instance: "batch-autoscaler"
+    app.kubernetes.io/version: "0.1.0"
+# RBAC can only grant a patch of the whole object. This narrows it to the fields that the controller writes.
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [UPDATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE]}
+  matchConditions:
+    - name: by-the-controller
+      expression: >-
+        request.userInfo.username == "system:serviceaccount:batch-autoscaler:batch-autoscaler"
+  variables:
+    - {name: before, expression: dyn(oldObject)}
+    - {name: after, expression: dyn(object)}
+    - {name: isPod, expression: request.resource.resource == "pods"}
+    - name: freeInSpec
+      expression: 'variables.isPod ? ["schedulingGates"] : ["parallelism", "completions"]'
+    - name: freeInMetadata
+      expression: '["annotations", "generation", "managedFields", "resourceVersion"]'
+    - name: freeAnnotations
+      expression: 'variables.isPod ? ["controller.kubernetes.io/pod-deletion-cost"] : []'
+    - {name: annotationsBefore, expression: "variables.before.metadata.?annotations.orValue({})"}
+    - {name: annotationsAfter, expression: "variables.after.metadata.?annotations.orValue({})"}
+  validations:
+    - message: batch-autoscaler may change nothing in a spec but a Job's size and a pod's scheduling gates
+      reason: Forbidden
+      expression: >-
+        [variables.before.spec, variables.after.spec].all(fields, fields.all(key,
+        key in variables.freeInSpec ||
+        variables.before.spec[?key] == variables.after.spec[?key]))
+    - message: batch-autoscaler may change no label, finalizer or owner
+      reason: Forbidden
+      expression: >-
+        [variables.before.metadata, variables.after.metadata].all(fields, fields.all(key,
+        key in variables.freeInMetadata ||
+        variables.before.metadata[?key] == variables.after.metadata[?key]))
+    - message: batch-autoscaler may change no annotation but a pod's deletion cost
+      reason: Forbidden
+      expression: >-
+        [variables.annotationsBefore, variables.annotationsAfter].all(fields, fields.all(key,
+        key in variables.freeAnnotations ||
+        variables.annotationsBefore[?key] == variables.annotationsAfter[?key]))
+    # The API server itself refuses to add a gate.
+    - message: batch-autoscaler may remove no scheduling gate but batch-autoscaler/admit
+      reason: Forbidden
+      expression: >-
+        variables.before.spec.?schedulingGates.orValue([]).all(gate,
+        gate.name == "batch-autoscaler/admit" || gate in variables.after.spec.?schedulingGates.orValue([]))
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: batch-autoscaler.batch-autoscaler
+  labels:
+    app.kubernetes.io/name: batch-autoscaler
+    app.kubernetes.io/instance: "batch-autoscaler"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: batch-autoscaler.batch-autoscaler
+  validationActions: [Deny]

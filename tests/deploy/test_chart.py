@@ -86,7 +86,11 @@ def test_releases_share_no_object(scope):
     names = [
         (each["kind"], each["metadata"].get("namespace"), each["metadata"]["name"])
         for release, namespace in releases
-        for each in render(MONITORING | scope, release=release, namespace=namespace)
+        for each in render(
+            MONITORING | scope | {"serviceAccount": {"admissionPolicy": True}},
+            release=release,
+            namespace=namespace,
+        )
     ]
     assert len(names) == len(set(names))
 
@@ -127,6 +131,7 @@ def test_credentials_reach_the_pod():
         ({"rbac": {"extraScalableKinds": [{"apiGroup": "*", "resource": "rollouts"}]}}, "apiGroup"),
         ({"rbac": {"extraScalableKinds": [{"apiGroup": "", "resource": "secrets"}]}}, "resource"),
         ({"config": {"sources": {"default": {"url": "prometheus:9090"}}}}, "url"),
+        ({"serviceAccount": {"admissionPolicy": "always"}}, "admissionPolicy"),
         ({"serviceAccount": {"create": False}}, "serviceAccount.name is needed"),
     ],
 )

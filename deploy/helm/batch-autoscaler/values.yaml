@@ -37,7 +37,8 @@ rbac:
     - {apiGroup: "", resource: replicationcontrollers}
   # More kinds with /scale, such as {apiGroup: argoproj.io, resource: rollouts}.
   extraScalableKinds: []
-  # Lets mode `idle` set pod-deletion-cost, which steers a Deployment's shrink to its idle pods.
+  # Lets it open the scheduling gates of a Job's pods, and lets mode `idle` set pod-deletion-cost, which
+  # steers a Deployment's shrink to its idle pods.
   patchPods: true
   # Who may use `status` and `explain`, such as {kind: Group, name: platform}.
   viewers: []
@@ -46,6 +47,10 @@ serviceAccount:
   create: true
   name: ""  # Default: the Deployment's.
   annotations: {}
+  # A cluster-wide ValidatingAdmissionPolicy that confines this account's patches to a Job's size, our
+  # scheduling gate and pod-deletion-cost: true, false or auto. Auto adds it where the cluster has such
+  # policies, unless watchNamespaces is set or the account or the roles are not the chart's own.
+  admissionPolicy: auto
 
 replicas: 2
 podDisruptionBudget:

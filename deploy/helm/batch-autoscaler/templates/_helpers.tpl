@@ -49,6 +49,29 @@ labels:
   namespace: {{ .Release.Namespace | quote }}
 {{- end }}
 
+{{/*
+Not empty if the release has an admission policy. Left to itself, it has one only where it has a ClusterRole,
+so that its installer can make cluster-wide objects, and an account of its own, so that it binds no one else.
+*/}}
+{{- define "batch-autoscaler.confined" -}}
+{{- $choice := .Values.serviceAccount.admissionPolicy -}}
+{{- if kindIs "bool" $choice -}}
+{{ ternary "true" "" $choice }}
+{{- else if and .Values.rbac.create .Values.serviceAccount.create (not .Values.watchNamespaces) -}}
+{{ .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy" | ternary "true" "" }}
+{{- end -}}
+{{- end }}
+
+{{/* Not empty if it may patch pods. A release for Jobs only gets that right unconfined only by choice. */}}
+{{- define "batch-autoscaler.patchesPods" -}}
+{{- $chosen := kindIs "bool" .Values.serviceAccount.admissionPolicy -}}
+{{- with .Values.rbac -}}
+{{- if and .patchPods (or .scalableKinds .extraScalableKinds $chosen (include "batch-autoscaler.confined" $)) -}}
+true
+{{- end -}}
+{{- end -}}
+{{- end }}
+
 {{/* What the controller needs in each namespace that it serves. */}}
 {{- define "batch-autoscaler.rules" -}}
 {{- $kinds := concat (.Values.rbac.scalableKinds | default list) (.Values.rbac.extraScalableKinds | default list) -}}
@@ -77,11 +100,11 @@ labels:
 - apiGroups: [autoscaling]
   resources: [horizontalpodautoscalers]
   verbs: [list, watch]
-{{- if .Values.rbac.patchPods }}
-# To set pod-deletion-cost, in scale-down mode idle only.
+{{- end }}
+{{- if include "batch-autoscaler.patchesPods" . }}
+# To remove the scheduling gate batch-autoscaler/admit, and to set pod-deletion-cost in scale-down mode idle.
 - apiGroups: [""]
   resources: [pods]
   verbs: [patch]
-{{- end }}
 {{- end }}
 {{- end }}
