@@ -5,13 +5,17 @@ TEST_WORKERS ?= 3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint format generate pins clean
+.PHONY: demo test test-node lint format generate pins clean
 
 demo: $(VENV)/installed-demo
 	@$(BIN)/batch-autoscaler demo
 
 test: lint
 	$(BIN)/pytest -n $(TEST_WORKERS) --dist worksteal
+
+# A real kubelet, in private namespaces. Needs root, and installs Debian packages.
+test-node: $(VENV)/installed-dev
+	$(BIN)/python -m tests.node
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

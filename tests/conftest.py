@@ -11,13 +11,16 @@ from hypothesis import HealthCheck, settings
 
 from autoscaler.sandbox import ManualNode, Node, Proxy, Sandbox
 from tests.support import Api, Gauges
-from tests.support.chart import ChartAccount
+from tests.support.chart import ChartAccount, one, render
 from tests.support.controller import Controllers
 
 settings.register_profile(
     "repeatable", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("repeatable")
+
+# `make test-node` runs these, by naming their folder.
+collect_ignore = ["node"]
 
 # Owners come before what they own, so that nothing is made again.
 _CLEARED_AFTER_EACH_TEST = (
@@ -133,7 +136,19 @@ def prometheus_proxy(sandbox):
 @pytest.fixture(scope="session")
 def chart_account_in():
     """Keyed by sandbox, since a module may override that fixture with one of its own."""
-    return functools.cache(ChartAccount)
+
+    @functools.cache
+    def confined_account(sandbox):
+        account = ChartAccount(sandbox)
+        _, _, home, _ = account.user.split(":")
+        objects = render({"serviceAccount": {"admissionPolicy": True}}, namespace=home)
+        with Api(sandbox) as admin:
+            for kind, plural in (("Policy", "policies"), ("PolicyBinding", "policybindings")):
+                path = f"/apis/admissionregistration.k8s.io/v1/validatingadmission{plural}"
+                admin.post(path, one(objects, f"ValidatingAdmission{kind}"))
+        return account
+
+    return confined_account
 
 
 @pytest.fixture
@@ -144,7 +159,7 @@ def chart_account(chart_account_in, sandbox):
 
 @pytest.fixture
 def controller_kubeconfig(chart_account, api):
-    """Controllers run under the chart's service account, so that a missing permission fails a test."""
+    """Controllers run under the chart's account and admission policy, so a missing right fails a test."""
     chart_account.allow_leases(api)
     return chart_account.kubeconfig(api.namespace)
 

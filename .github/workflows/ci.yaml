@@ -26,7 +26,19 @@ jobs:
         with:
           path: ~/.cache/batch-autoscaler/programs
           key: programs-${{ hashFiles('autoscaler/sandbox/servers/programs.py', 'deploy/generate.py') }}
-      - run: .ci/run
+      - run: make test
+
+  node:
+    runs-on: ubuntu-latest
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - run: sudo make test-node PYTHON="$(command -v python)"
 
   image:
     runs-on: ubuntu-latest

@@ -1,0 +1,25 @@
+"""One real node for all these tests."""
+
+import pytest
+
+from autoscaler.sandbox import IN_CLUSTER_CONTROLLERS, RealNode, Sandbox
+
+
+@pytest.fixture(scope="session")
+def sandbox():
+    with Sandbox(controllers=IN_CLUSTER_CONTROLLERS, scrape_interval=0.5) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def real_node(sandbox):
+    with RealNode(sandbox) as running:
+        yield running
+
+
+@pytest.fixture
+def node(sandbox, real_node):
+    """The real one. Its ledger is shared, so give each test's pods a label of their own."""
+    yield real_node
+    for name in ("containerd", "kubelet"):  # pytest shows these when the test fails.
+        print(sandbox.processes.log(name).read_text(errors="replace")[-3000:])

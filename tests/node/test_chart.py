@@ -1,0 +1,140 @@
+"""The Dockerfile's image, installed by the chart, scaling real containers."""
+
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from deploy.generate import CHART, NAME
+from tests.node import image
+from tests.support import Api, eventually, job
+from tests.support.chart import helm
+from tests.support.command_line import run
+from tests.support.policies import apply_policy, quick_policy
+
+pytestmark = pytest.mark.timeout(420)
+
+
+@pytest.fixture(scope="module")
+def home(sandbox):
+    """A client in the controller's namespace."""
+    labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+    with Api(sandbox, NAME) as client:
+        client.post("namespaces", {"metadata": {"name": NAME, "labels": labels}})
+        yield client
+
+
+@pytest.fixture(scope="module")
+def release(sandbox, real_node, home, tmp_path_factory):
+    """Installs the chart. `release(*sources)` upgrades it to a config with these sources."""
+    real_node.load_image(image.build(tmp_path_factory.mktemp("image")))
+    prometheus = {"url": real_node.expose(sandbox.prometheus_url)}
+    where = ("--kubeconfig", sandbox.kubeconfig, "--namespace", NAME)
+
+    def upgrade(*sources):
+        values = {
+            "image": {"repository": image.REPOSITORY, "pullPolicy": "Never"},
+            "config": {"sources": dict.fromkeys(sources, prometheus)},
+        }
+        helm("upgrade", "--install", NAME, CHART, *where, values=values)
+
+    upgrade("default")
+    yield upgrade
+    helm("uninstall", NAME, *where)
+
+
+@pytest.fixture
+async def replicas(home, release, node):
+    """The names of the two pods, once their probes have made them Ready and one leads."""
+    await eventually(lambda: len(ready(home)), equals=2, timeout=120)
+    await eventually(lambda: leader(home) in ready(home))
+    yield ready(home)
+    for pod in home.list("pods"):
+        log = home.http.get(f"/api/v1/namespaces/{NAME}/pods/{pod['metadata']['name']}/log").text
+        print(log)
+        assert "Traceback" not in log
+        assert "forbidden" not in log.lower()
+        assert not any(each["restartCount"] for each in pod["status"].get("containerStatuses", []))
+
+
+def ready(home):
+    names = [
+        pod["metadata"]["name"] for pod in home.list("pods") if "deletionTimestamp" not in pod["metadata"]
+    ]
+    return {name for name in names if "Ready" in home.conditions(f"pods/{name}")}
+
+
+def leader(home):
+    annotations = home.get(f"leases/{NAME}")["metadata"].get("annotations", {})
+    return annotations.get("batch-autoscaler/leader-pod", "").partition("/")[2]
+
+
+def processes():
+    """The /proc folders of the controllers' containers."""
+    found = []
+    for entry in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            found += [entry] * (b"/opt/venv/bin/batch-autoscaler\0run" in (entry / "cmdline").read_bytes())
+    return found
+
+
+def start_job(api, node, queue, name, *, completions, source="default", most=3):
+    spec = {"containers": [node.worker(queue, one_item=True)]}
+    api.create(job(name, parallelism=0, completions=completions, pod_spec=spec))
+    queries = {"inFlight": queue.in_flight_query, "source": source}
+    apply_policy(api, quick_policy(name, queue.depth_query, queue=queries, max=most))
+
+
+async def test_the_pods_run_unprivileged_on_a_read_only_root(replicas):
+    assert len(processes()) == 2
+    for process in processes():
+        status = dict(line.split(":\t", 1) for line in (process / "status").read_text().splitlines())
+        assert set(status["Uid"].split()) == {"65532"}
+        assert (int(status["CapEff"], 16), status["NoNewPrivs"], status["Seccomp"]) == (0, "1", "2")
+        assert os.statvfs(process / "root").f_flag & os.ST_RDONLY
+
+
+async def test_a_job_grows_and_completes_and_status_shows_it(sandbox, api, node, queue, replicas):
+    start_job(api, node, queue, "scaled", completions=6)
+    items = queue.put(4, count=6)
+    await eventually(lambda: queue.in_flight, equals=3)
+
+    outcome = await run("status", "--json", "--kubeconfig", sandbox.kubeconfig, "--namespace", api.namespace)
+    assert (outcome.code, outcome.err) == (0, "")
+    assert [target["name"] for target in json.loads(outcome.out)["targets"]] == ["scaled"]
+
+    await eventually(lambda: "Complete" in api.conditions("jobs/scaled"), timeout=90)
+    assert all(item.finished for item in items)
+    assert not set(items) & set(node.ledger.disturbed)
+    assert node.ledger.peak(app="scaled") == 3
+
+
+async def test_a_change_of_config_arrives_through_the_mount(api, home, node, queue, release, replicas):
+    start_job(api, node, queue, "reloaded", completions=1, source="later")
+    [item] = queue.put(0.1)
+    await eventually(lambda: any("later" in event["message"] for event in api.events("scaling")))
+    assert api.parallelism("reloaded") == 0
+
+    release("default", "later")
+    for name in replicas:  # A change to a pod has the kubelet update its mounts now, not within a minute.
+        home.patch(f"pods/{name}", {"metadata": {"annotations": {"example.com/touched": "1"}}})
+    await eventually(lambda: item.finished, timeout=120)
+    assert ready(home) == replicas
+
+
+async def test_the_standby_takes_over_when_the_leaders_pod_is_deleted(api, home, node, queue, replicas):
+    start_job(api, node, queue, "handed-over", completions=2)
+    [first] = queue.put(10)
+    await eventually(lambda: first.started)
+
+    former = leader(home)
+    home.delete(f"pods/{former}")
+    await eventually(lambda: leader(home) in replicas - {former})
+    [second] = queue.put(0.1)
+    await eventually(lambda: "Complete" in api.conditions("jobs/handed-over"), timeout=90)
+    assert not {first, second} & set(node.ledger.disturbed)
+    [pod] = [pod for pod in node.ledger.pods if pod.name == former]
+    await eventually(lambda: pod.exit_code, equals=0)
+    await eventually(lambda: len(ready(home)), equals=2, timeout=90)
