@@ -12,12 +12,12 @@ import typer
 
 from autoscaler.cli import options
 from autoscaler.cli.errors import CommandError
-from autoscaler.controller.settings import DEFAULT_NAME, DEFAULT_PORT, DEFAULT_QPS, Settings
+from autoscaler.controller.runtime.settings import DEFAULT_NAME, DEFAULT_PORT, DEFAULT_QPS, ControllerSettings
 from autoscaler.policy import Selector
 from autoscaler.telemetry.logs import LogFormat, LogLevel, make_log
 
 if TYPE_CHECKING:
-    from autoscaler.controller.controller import Controller
+    from autoscaler.controller.process.controller import Controller
 
 _NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _OBJECT_NAME = re.compile(r"(?=.{1,253}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
@@ -64,7 +64,7 @@ def command(
     """Run the controller."""
     from prometheus_client import disable_created_metrics
 
-    from autoscaler.controller.controller import Controller, StartError
+    from autoscaler.controller.process.controller import Controller, StartError
 
     namespaces = tuple(name.strip() for names in watch_namespace or () for name in names.split(","))
     for name in namespaces:
@@ -74,7 +74,7 @@ def command(
     _require(_OBJECT_NAME.fullmatch(leader_election_id), "--leader-election-id", "it is not a Lease's name")
     _require(0 < kube_api_qps <= 1e6, "--kube-api-qps", "it must be above 0, and at most a million")
     host, port = _address(metrics_bind_address)
-    settings = Settings(
+    settings = ControllerSettings(
         kubeconfig=kubeconfig,
         context=context,
         prometheus_url=_url(prometheus_url),

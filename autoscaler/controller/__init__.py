@@ -1,1 +1,1 @@
-"""Scheduling: observe, decide, apply, report."""
+"""The running controller. docs/architecture.md follows an event through its parts."""

@@ -1,39 +1,38 @@
-"""The heart: demand, allocate, settle."""
+"""The only way to a number: demand, share of a budget, floor, and what to do about it."""
 
-from collections.abc import Sequence
-
-from msgspec.structs import replace
-
-from autoscaler.core.budget.allocation import allocate, request_of
+from autoscaler.core.act import actions_for, look_again_at
+from autoscaler.core.budget.ledger import Account, Ledger, open_accounts, reserve, usable_share
 from autoscaler.core.demand.demands import demands
-from autoscaler.core.model.decision import Decision, Share
-from autoscaler.core.model.history import History, after_write
+from autoscaler.core.model.actions import Action
 from autoscaler.core.model.observation import Observation
+from autoscaler.core.plan import History, Plan
 from autoscaler.core.settle import settle
 from autoscaler.policy import Policy
 
 
 def decide(
-    policy: Policy, observation: Observation, history: History, now: float, *, budget: float | None = None
-) -> tuple[list[Decision], History]:
-    """A decision for each target on one queue, and the history to pass in next time.
-
-    `budget` is the limit of a budget that these targets have to themselves. Where a budget spans queues,
-    the controller runs the same three steps with every claimant in the middle one.
-    """
-    wanted, learned = demands(policy, observation, history, now)
-    shares: Sequence[Share | None] = [None] * len(wanted)
-    if budget is not None and policy.budget is not None:
-        shares = allocate(budget, [request_of(demand) for demand in wanted])
-    decisions = [
-        settle(demand, now, share=share, controller_lag=observation.controller_lag)
-        for demand, share in zip(wanted, shares, strict=True)
-    ]
-    return decisions, History({decision.target.uid: decision.history for decision in decisions}, learned)
-
-
-def record_write(history: History, decision: Decision, now: float) -> History:
-    """Only a write that succeeded counts against a rate limit."""
-    target = decision.target
-    written = after_write(history.targets[target.uid], target.current, decision.desired, now)
-    return replace(history, targets={**history.targets, target.uid: written})
+    policy: Policy, observation: Observation, history: History, now: float, ledger: Ledger | None = None
+) -> Plan:
+    """For the targets on one queue. `ledger` is the budget that the policy draws on."""
+    wanted, learned = demands(policy, observation, history.targets, history.learned, now)
+    wanted = [demand for demand in wanted if not demand.target.in_flux]
+    accounts: dict[str, Account] = {} if ledger is None else open_accounts(ledger, wanted, now)
+    histories, decisions = dict(history.targets), []
+    actions: list[Action] = []
+    for demand in wanted:
+        uid, share = demand.target.uid, None
+        if ledger is not None:
+            account = accounts.get(uid) or ledger.accounts[uid]
+            if (share := usable_share(account, demand.target.current)) is None:
+                histories[uid] = demand.history
+                continue
+        decision = settle(demand, observation, share, now)
+        histories[uid] = decision.history
+        decisions.append(decision)
+        if asked := actions_for(decision, on_tick=observation.on_tick):
+            actions += asked
+            if ledger is not None:
+                accounts[uid] = reserve(account, asked)
+    wake = min((at for decision in decisions for at in look_again_at(decision)), default=None)
+    steady = len(decisions) == len(observation.targets) and all(each.steady for each in decisions)
+    return Plan(decisions, actions, wake, History(histories, learned), accounts, steady)

@@ -6,7 +6,7 @@ from autoscaler.core.budget.allocation import within_share
 from autoscaler.core.demand.holds import contest
 from autoscaler.core.model.decision import Decision, Demand, Share, Stage, Step
 from autoscaler.core.model.history import TargetHistory
-from autoscaler.core.model.observation import Finding, is_one_item
+from autoscaler.core.model.observation import Finding, Observation, is_one_item
 from autoscaler.core.model.readings import Reading
 from autoscaler.core.model.reasons import Reason
 from autoscaler.core.shrink.drain.floor import drain_floor, overtaken
@@ -25,9 +25,7 @@ _BLOCKAGES = frozenset(
 _OVERRIDING = _BLOCKAGES | {Reason.DRAIN_STUCK}
 
 
-def settle(
-    demand: Demand, now: float, *, share: Share | None = None, controller_lag: float = 0.0
-) -> Decision:
+def settle(demand: Demand, observation: Observation, share: Share | None, now: float) -> Decision:
     history, current = demand.history, demand.target.current
     stages, conditions = list(demand.stages), list(demand.conditions)
     if demand.left_alone:
@@ -41,13 +39,14 @@ def settle(
             history,
             demand.conditions,
             share,
+            wall_offset=observation.wall_offset,
             steady=demand.steady,
         )
 
     if share is not None and (limited := within_share(demand, share)):
         stages.append(limited)
     wanted = stages[-1].workers
-    floor, removable, recheck_at = _floor(demand, wanted, controller_lag, now)
+    floor, removable, recheck_at = _floor(demand, wanted, observation.controller_lag, now)
     held = floor is not None and floor.workers > wanted
     if floor is not None and held:
         stages.append(floor)
@@ -63,7 +62,7 @@ def settle(
     desired = stages[-1].workers
     reason, message = _headline(demand, stages, conditions)
     remaining = demand.bounds.cap
-    if desired == 0 and demand.target.job is not None:
+    if desired == 0 and demand.target.traits.runs_to_completion:
         left = "it cannot finish" if remaining is None else f"{remaining} completions remain"
         conditions.append(Finding(Reason.PARKED, f"the Job is at parallelism 0 and {left}"))
         if current == 0 and reason is Reason.QUEUE_EMPTY:
@@ -78,7 +77,8 @@ def settle(
         tuple(conditions),
         share,
         idle_pods=removable if desired < current else (),
-        controller_lag=controller_lag,
+        controller_lag=observation.controller_lag,
+        wall_offset=observation.wall_offset,
         steady=demand.steady and desired == current and not held and not history.reverts,
         recheck_at=recheck_at if held else None,
     )
@@ -93,7 +93,7 @@ def _floor(
         return Stage(Step.FLOOR, restored, Reason.DRAINING, message), (), None
     if wanted >= target.current:
         return None, (), None
-    if policy.target.elastic and target.job is not None:
+    if policy.target.elastic:
         ended = target.job.succeeded + target.job.failed_indexes
         ended += sum(not end.acknowledged for end in target.workers.finishes)
         message = f"{ended} indexes have ended, and with no more than that the Job would be marked complete"

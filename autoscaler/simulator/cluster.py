@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from autoscaler.core.model.observation import Finish
-from autoscaler.core.shrink.drain.floor import BATCH_PERIOD
+from autoscaler.core.shrink.drain.job_controller import BATCH_PERIOD
 from autoscaler.simulator.settings import Item, Settings
 
 
 @dataclass(frozen=True, slots=True)
-class Shape:
+class TargetShape:
     """How the target and its workers behave."""
 
     one_item: bool = False
@@ -40,7 +40,7 @@ class Worker:
 class Cluster:
     """A simulated queue and its workers, in virtual time."""
 
-    def __init__(self, items: Sequence[Item], shape: Shape, settings: Settings) -> None:
+    def __init__(self, items: Sequence[Item], shape: TargetShape, settings: Settings) -> None:
         self.shape, self.settings = shape, settings
         self.now = settings.start
         self.durations = [item.duration for item in items]

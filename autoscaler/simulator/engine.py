@@ -10,11 +10,12 @@ from autoscaler.core.goals.due import deadline_of
 from autoscaler.core.goals.estimates.flow import rate_window
 from autoscaler.core.goals.estimates.learning import Learned
 from autoscaler.core.model.decision import Decision
-from autoscaler.core.model.history import History
 from autoscaler.core.model.observation import JobFacts, Target
+from autoscaler.core.model.traits import JOB
+from autoscaler.core.plan import History
 from autoscaler.policy import Lifetime, Policy
 from autoscaler.simulator.baselines import HPA_WINDOW, HpaModel, ScaledJobModel
-from autoscaler.simulator.cluster import Cluster, Shape
+from autoscaler.simulator.cluster import Cluster, TargetShape
 from autoscaler.simulator.loop import Autoscaler
 from autoscaler.simulator.result import Point, Result, score
 from autoscaler.simulator.scraper import Scraper
@@ -74,7 +75,7 @@ def simulate_hpa(
     progress: Progress | None = None,
 ) -> Result:
     """A model of the HPA on a Deployment, within the policy's bounds and scored against its goal."""
-    run = _Run(items, policy, settings, Shape(concurrency=policy.worker.concurrency))
+    run = _Run(items, policy, settings, TargetShape(concurrency=policy.worker.concurrency))
     scaler = HpaModel(
         run.cluster, run.scraper, target=target, window=window, lowest=policy.min or 0, highest=policy.max
     )
@@ -90,17 +91,19 @@ def simulate_keda(
     progress: Progress | None = None,
 ) -> Result:
     """A model of KEDA's ScaledJob, within the policy's max and scored against its goal."""
-    run = _Run(items, policy, replace(settings, initial_workers=0), Shape(one_item=True, replaces=False))
+    run = _Run(
+        items, policy, replace(settings, initial_workers=0), TargetShape(one_item=True, replaces=False)
+    )
     scaler = ScaledJobModel(run.cluster, run.scraper, accurate=accurate, highest=policy.max)
     return run.play(scaler, progress, ends_with_work=False)
 
 
-def shape_of(policy: Policy, items: int) -> Shape:
+def shape_of(policy: Policy, items: int) -> TargetShape:
     """A Job has one completion an item, unless the policy says that its workers are long-lived."""
     target, lifetime = policy.target, policy.worker.lifetime
     has_completions = target.is_batch and not target.elastic and lifetime is not Lifetime.LONG_LIVED
     one_item = has_completions or (lifetime is Lifetime.ONE_ITEM and not target.elastic)
-    return Shape(
+    return TargetShape(
         one_item=one_item,
         concurrency=1 if one_item else policy.worker.concurrency,
         completions=items if has_completions else None,
@@ -113,7 +116,7 @@ class _Run:
     """One simulation: its cluster, its scrapes and its scores."""
 
     def __init__(
-        self, items: Iterable[Item], policy: Policy, settings: Settings, peer: Shape | None = None
+        self, items: Iterable[Item], policy: Policy, settings: Settings, peer: TargetShape | None = None
     ) -> None:
         self._items = sorted(items, key=lambda item: item.arrival)
         self._policy, self._settings = policy, settings
@@ -178,7 +181,7 @@ class _Run:
         cluster.close()
         series.append(Point(cluster.now - start, len(cluster.queue), cluster.in_flight, cluster.size, 0))
 
-        due = deadline_of(policy, Target("", "Job", "", 0, job=JobFacts(started_at=start)), start)
+        due = deadline_of(policy, Target("", JOB, "", 0, job=JobFacts(started_at=start)), start)
         deadline = None if due is None else due - start
         max_wait = (policy.goal.max_wait or settings.max_wait) if due is None else None
         scores, waits = score(cluster, items, max_wait, deadline)
@@ -186,7 +189,7 @@ class _Run:
         return Result(scores, series, times, waits, cluster.last_finish - start, max_wait, deadline)
 
 
-def _check(items: list[Item], policy: Policy, settings: Settings, shape: Shape) -> None:
+def _check(items: list[Item], policy: Policy, settings: Settings, shape: TargetShape) -> None:
     if not items:
         raise InputError("there are no items to simulate")
     if len(items) > MAX_ITEMS:

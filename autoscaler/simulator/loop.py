@@ -3,12 +3,22 @@
 from collections import Counter
 from collections.abc import Callable
 
-from autoscaler.core.decide import decide, record_write
+from autoscaler.core.budget.ledger import Ledger
+from autoscaler.core.decide import decide
 from autoscaler.core.model.decision import Decision, Step
-from autoscaler.core.model.history import History
-from autoscaler.core.model.observation import JobFacts, Observation, PodFacts, PodStage, Target, Workers
+from autoscaler.core.model.observation import (
+    ENDLESS,
+    JobFacts,
+    Observation,
+    PodFacts,
+    PodStage,
+    Target,
+    Workers,
+)
 from autoscaler.core.model.readings import Missing, Reading, says_the_same
 from autoscaler.core.model.reasons import Reason
+from autoscaler.core.model.traits import JOB, traits_of
+from autoscaler.core.plan import History, record_resize
 from autoscaler.policy import Mode, Policy
 from autoscaler.simulator.cluster import Cluster
 from autoscaler.simulator.scraper import Scraper
@@ -30,7 +40,11 @@ class Autoscaler:
         self.interval = policy.interval
         self.history = history
         self.conditions: Counter[Reason] = Counter()
-        self._policy, self._cluster, self._scraper = policy, cluster, scraper
+        # A dry run is simulated as what it would do.
+        self._policy = policy.model_copy(update={"dry_run": False})
+        self._cluster, self._scraper = cluster, scraper
+        limit = cluster.settings.budget
+        self._ledger = None if limit is None or policy.budget is None else Ledger(limit)
         self._on_decision = on_decision
         self._lists_pods = policy.mode is Mode.IDLE
         self._is_job = policy.target.is_batch
@@ -80,17 +94,16 @@ class Autoscaler:
     def _decide(self) -> None:
         cluster = self._cluster
         observation = Observation(self._reading, (self._target(),))
-        (decision,), self.history = decide(
-            self._policy, observation, self.history, cluster.now, budget=cluster.settings.budget
-        )
+        plan = decide(self._policy, observation, self.history, cluster.now, self._ledger)
+        (decision,), self.history = plan.decisions, plan.history
         self._last, self._decided_version = decision, cluster.version
         for condition in decision.conditions:
             self.conditions[condition.reason] += 1
         if self._on_decision is not None:
             self._on_decision(decision)
-        if decision.changes_target:
-            self.history = record_write(self.history, decision, cluster.now)
-            cluster.resize(decision.desired, decision.victims)
+        for resize in plan.actions:
+            self.history = record_resize(self.history, resize, cluster.now)
+            cluster.resize(resize.size, resize.first.pods if resize.first else ())
 
     def _target(self) -> Target:
         cluster, wanted = self._cluster, self._policy.target
@@ -109,7 +122,7 @@ class Autoscaler:
         )
         cluster.startups.clear()
         cluster.runs.clear()
-        start, job = cluster.settings.start, None
+        start, job = cluster.settings.start, ENDLESS
         if self._is_job:
             job = JobFacts(
                 completions=cluster.size if wanted.elastic else cluster.shape.completions,
@@ -119,8 +132,8 @@ class Autoscaler:
                 started_at=start,
                 from_cron=wanted.kind == "CronJob",
             )
-        kind = "Job" if self._is_job else wanted.kind
-        return Target("simulated", kind, "worker", cluster.size, workers, job, created_at=start)
+        traits = JOB if self._is_job else traits_of(wanted.kind)
+        return Target("simulated", traits, "worker", cluster.size, workers, job, created_at=start)
 
     def _list_pods(self) -> tuple[PodFacts, ...]:
         if self._pods_version != self._cluster.version:

@@ -185,11 +185,10 @@ def target_status(report: TargetReport, *, with_decisions: bool) -> TargetStatus
     status.min, status.max = demand.bounds.min, demand.bounds.max
     status.queue, status.workers, status.budget = _queue(decision), _workers(decision), _share(decision)
     status.eta, status.deadline = demand.eta, demand.deadline
-    if job is not None:
-        status.completions, status.remaining_completions = job.completions, job.remaining
+    status.completions, status.remaining_completions = job.completions, job.remaining
     if with_decisions:
         earlier = [msgspec.msgpack.decode(kept, type=DecisionStatus) for kept in report.earlier]
-        fresh = not earlier or earlier[-1].time != decision.at
+        fresh = not earlier or earlier[-1].time != decision.at + decision.wall_offset
         status.decisions = [*earlier, _decision(decision, applied=False)] if fresh else earlier
         for each in status.decisions:
             each.stages = _every_stage(each.stages)
@@ -203,9 +202,8 @@ def keep(report: TargetReport, decision: Decision, *, applied: bool) -> None:
 
 
 def _decision(decision: Decision, *, applied: bool) -> DecisionStatus:
-    job = decision.target.job
     return DecisionStatus(
-        decision.at,
+        decision.at + decision.wall_offset,
         decision.target.current,
         decision.demand.workers,
         decision.desired,
@@ -214,7 +212,7 @@ def _decision(decision: Decision, *, applied: bool) -> DecisionStatus:
         applied,
         _queue(decision),
         _workers(decision),
-        None if job is None else job.remaining,
+        decision.target.job.remaining,
         _share(decision),
         [StageStatus(s.step, s.workers, s.reason, s.message) for s in decision.stages],
     )
@@ -235,7 +233,9 @@ def _queue(decision: Decision) -> QueueStatus | None:
     queue = decision.demand.queue
     if not isinstance(queue, Reading):
         return None
-    return QueueStatus(queue.depth, queue.in_flight, queue.throughput, queue.sampled_at)
+    return QueueStatus(
+        queue.depth, queue.in_flight, queue.throughput, queue.sampled_at + decision.wall_offset
+    )
 
 
 def _workers(decision: Decision) -> WorkersStatus:

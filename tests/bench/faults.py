@@ -5,7 +5,7 @@ import asyncio
 import sys
 from contextlib import aclosing
 
-from autoscaler.controller.settings import DEFAULT_QPS
+from autoscaler.controller.runtime.settings import DEFAULT_QPS
 from autoscaler.sandbox import Sandbox
 from tests.faults import suite
 from tests.faults.rig import Options, Rig

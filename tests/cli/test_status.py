@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import jsonschema
 import yaml
 
-from autoscaler.controller.settings import LEASE_LABEL, POD_ANNOTATION, PORT_ANNOTATION
+from autoscaler.controller.runtime.settings import LEASE_LABEL, POD_ANNOTATION, PORT_ANNOTATION
 from autoscaler.telemetry.status import status_schema
 from tests.support import deployment, eventually, job
 from tests.support.command_line import kubeconfig_with, run

@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer as Server
 
-from autoscaler.controller.settings import LEASE_LABEL, POD_ANNOTATION, PORT_ANNOTATION
+from autoscaler.controller.runtime.settings import LEASE_LABEL, POD_ANNOTATION, PORT_ANNOTATION
 from autoscaler.telemetry.status import Condition, Status, TargetStatus
 from tests.support.command_line import run
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from autoscaler.controller.pod_record import IDLE_COST
+from autoscaler.controller.cluster.pod_record import IDLE_COST
 from autoscaler.kube import DELETION_COST
 from tests.support import consistently, deployment, eventually, job, statefulset
 from tests.support.policies import apply_policy, quick_policy

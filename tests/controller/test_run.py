@@ -11,9 +11,9 @@ import pytest
 from typer.testing import CliRunner
 
 from autoscaler.cli.app import app
-from autoscaler.controller.controller import StartError
-from autoscaler.controller.scheduler import Scheduler
-from autoscaler.controller.settings import Settings
+from autoscaler.controller.process.controller import StartError
+from autoscaler.controller.runtime.settings import ControllerSettings
+from autoscaler.controller.runtime.work_queue import WorkQueue
 from autoscaler.prometheus import PrometheusClient
 from tests.support import eventually, job
 from tests.support.controller import InProcess
@@ -51,7 +51,9 @@ def test_a_bad_flag_is_wrong_usage(tmp_path, flag, value, hint):
 async def test_a_failed_start_names_its_cause(sandbox, tmp_path):
     missing, config = tmp_path / "none", tmp_path / "config.yaml"
     config.write_text("sources: {default: {url: 'http://127.0.0.1:1'}}")
-    usable = Settings(sandbox.kubeconfig, prometheus_url=sandbox.prometheus_url, host="127.0.0.1", port=0)
+    usable = ControllerSettings(
+        sandbox.kubeconfig, prometheus_url=sandbox.prometheus_url, host="127.0.0.1", port=0
+    )
 
     for mistake, cause in (
         ({"kubeconfig": missing}, str(missing)),
@@ -98,7 +100,7 @@ async def hang(*_):
 
 @pytest.mark.parametrize(
     ("part", "method", "complaint"),
-    [(Scheduler, "run", "no decision for"), (PrometheusClient, "query", "has not read its queue for")],
+    [(WorkQueue, "run", "no decision for"), (PrometheusClient, "query", "has not read its queue for")],
     ids=["decisions", "ticks"],
 )
 async def test_a_stuck_loop_fails_healthz(

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 import pytest
 import yaml
 
-from autoscaler.controller import operator
+from autoscaler.controller.runtime import config_reloader
 from autoscaler.sandbox import Proxy, faults
 from tests.support import consistently, eventually, job
 from tests.support.policies import apply_policy, quick_policy
@@ -38,7 +38,7 @@ class Mount:
 
 @pytest.fixture(autouse=True)
 def _prompt_reloads(monkeypatch):
-    monkeypatch.setattr(operator, "_CHECK_EVERY", 0.1)
+    monkeypatch.setattr(config_reloader, "_CHECK_EVERY", 0.1)
 
 
 @pytest.fixture

@@ -101,7 +101,13 @@ def test_the_later_stages_still_apply_without_data():
 
 @pytest.mark.parametrize("target", [deployment_target(2), job_target(2)])
 def test_fallback_raises_after_its_time_and_never_lowers(target):
-    loop = Loop(policy_of(target.kind, fallback={"after": "1m", "workers": 5}), target)
+    loop = Loop(
+        policy_of(
+            "Job" if target.traits.runs_to_completion else "Deployment",
+            fallback={"after": "1m", "workers": 5},
+        ),
+        target,
+    )
     assert [loop.step(OUTAGE), loop.step(OUTAGE, after=59), loop.step(OUTAGE, after=2)] == [2, 2, 5]
     assert loop.decision.reason is Reason.FALLBACK
     assert [loop.step(9), loop.step(OUTAGE), loop.step(OUTAGE, after=600)] == [9, 9, 9]

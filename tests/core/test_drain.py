@@ -7,11 +7,11 @@ import pytest
 from msgspec.structs import replace
 
 from autoscaler.core import settle
-from autoscaler.core.model.history import History, inherited_history
 from autoscaler.core.model.observation import Finish, JobFacts, Timing, Workers
 from autoscaler.core.model.readings import Reading
 from autoscaler.core.model.reasons import Reason
-from autoscaler.core.shrink.drain.floor import BATCH_PERIOD, BUSY_MARGIN, LONGEST_DEFERRAL, drain_floor
+from autoscaler.core.shrink.drain.floor import BUSY_MARGIN, LONGEST_DEFERRAL, drain_floor
+from autoscaler.core.shrink.drain.job_controller import BATCH_PERIOD
 from autoscaler.core.shrink.drain.lag import Lag, Sighting, estimate_lag, is_news
 from tests.support.deciding import START, Loop, job_target, policy_of, running
 
@@ -133,8 +133,10 @@ def test_a_step_that_the_job_controller_saw_late_is_taken_back_in_spite_of_earli
 
 @pytest.mark.parametrize(("size", "after", "expected"), [(3, 1, 4), (3, 61, 3), (2, 1, 2)])
 def test_a_new_leader_takes_back_the_last_step_of_the_one_before(size, after, expected):
-    loop = Loop(policy_of(**PROMPT), job_target(size, started=4))
-    loop.history = History({"work": inherited_history(3, START)})
+    loop = Loop(policy_of(**PROMPT), job_target(3, started=3, ever_resized=True))
+    loop.took_over_at = START
+    loop.step(0, after=0)
+    loop.targets = [job_target(size, started=4)]
     assert loop.step(0, after=after) == expected
 
 

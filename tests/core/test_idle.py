@@ -2,9 +2,11 @@
 
 import pytest
 
+from autoscaler.core.act import actions_for
 from autoscaler.core.model.observation import PodFacts, PodStage, Target, Workers
 from autoscaler.core.model.readings import Reading
 from autoscaler.core.model.reasons import Reason
+from autoscaler.core.model.traits import REPLICA_SET, traits_of
 from tests.support.deciding import OUTAGE, START, Loop, policy_of
 
 OLD = START - 100
@@ -24,22 +26,27 @@ def shrink(kind, pods, busy, *, current=None, **queue):
         goal={"itemsPerWorker": 100},
         scaleDown={"mode": "idle", "stabilize": 0},
     )
-    loop = Loop(policy, Target("uid", kind, "work", current or len(pods), workers))
+    loop = Loop(policy, Target("uid", traits_of(kind), "work", current or len(pods), workers))
     by_pod = busy if isinstance(busy, dict) else None
     loop.step(Reading(0, START, START - 10, sum(by_pod.values()) if by_pod else busy, None, by_pod), after=0)
     return loop.decision
 
 
+def victims(decision):
+    [resize] = actions_for(decision, on_tick=True)
+    return resize.first.pods
+
+
 def test_the_newest_idle_pods_are_the_victims():
     pods = [ready("a"), ready("b"), ready("c", OLD + 1), ready("d")]
     decision = shrink("Deployment", pods, {"a": 1, "b": 0, "c": 0, "d": 2})
-    assert (decision.desired, decision.victims, decision.reason) == (2, ("c", "b"), Reason.WORKERS_BUSY)
+    assert (decision.desired, victims(decision), decision.reason) == (2, ("c", "b"), Reason.WORKERS_BUSY)
     assert not decision.steady
 
 
 def test_a_pod_that_started_after_the_scrape_may_be_busy():
     pods = [ready("a"), ready("b"), ready("new", START - 1)]
-    assert shrink("Deployment", pods, {"a": 1, "b": 0, "new": 0}).victims == ("b",)
+    assert victims(shrink("Deployment", pods, {"a": 1, "b": 0, "new": 0})) == ("b",)
     assert shrink("Deployment", pods, 0).desired == 3
 
 
@@ -52,7 +59,7 @@ def test_a_pod_without_a_series_is_idle_only_if_the_policy_says_so():
 def test_a_busy_pod_that_is_not_ready_would_go_first_whatever_the_costs():
     pods = [PodFacts("busy", PodStage.RUNNING, OLD), ready("idle"), PodFacts("pending", PodStage.STARTING)]
     decision = shrink("Deployment", pods, {"busy": 1, "idle": 0})
-    assert (decision.desired, decision.victims) == (2, ("pending",))
+    assert (decision.desired, victims(decision)) == (2, ("pending",))
 
 
 def test_the_exporters_own_pod_label_says_nothing_about_workers():
@@ -84,4 +91,4 @@ def test_a_stateful_set_keeps_every_ordinal_up_to_the_highest_busy_one():
 def test_without_data_even_a_lowered_max_removes_no_running_pod():
     policy = policy_of("Deployment", queue={"depth": "d", "inFlight": "b"}, scaleDown={"mode": "idle"}, max=1)
     workers = Workers(running_since=(OLD, OLD), pods=(ready("a"), ready("b")))
-    assert Loop(policy, Target("uid", "Deployment", "work", 2, workers)).step(OUTAGE) == 2
+    assert Loop(policy, Target("uid", REPLICA_SET, "work", 2, workers)).step(OUTAGE) == 2

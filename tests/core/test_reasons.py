@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from autoscaler.controller.reporting import EventReason
+from autoscaler.controller.reconcile.reporting import EventReason
 from autoscaler.core.model.decision import Step
 from autoscaler.core.model.reasons import Reason
 

@@ -16,7 +16,7 @@ from deploy.generate import ROOT
 from tests.support.chart import one, render
 
 _INSTRUCTIONS = re.findall(r"^([A-Z]+) (.*)", (ROOT / "Dockerfile").read_text().replace("\\\n", ""), re.M)
-_IMPORT_THE_CONTROLLER = "import autoscaler.controller.controller as module; print(module.__file__)"
+_IMPORT_THE_CONTROLLER = "import autoscaler.controller.process.controller as module; print(module.__file__)"
 
 
 def instructions(keyword):

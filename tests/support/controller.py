@@ -12,8 +12,8 @@ from pathlib import Path
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
-from autoscaler.controller.controller import Controller
-from autoscaler.controller.settings import Settings
+from autoscaler.controller.process.controller import Controller
+from autoscaler.controller.runtime.settings import ControllerSettings
 from autoscaler.telemetry.logs import LogFormat, LogLevel, make_log
 from tests.support.waiting import eventually
 
@@ -139,7 +139,7 @@ class Controllers:
             "host": "127.0.0.1",
             "port": 0,
         }
-        self._running.append(InProcess(Settings(**defaults | settings), on_decision))
+        self._running.append(InProcess(ControllerSettings(**defaults | settings), on_decision))
         return await self._running[-1].started()
 
     async def spawn(self, *flags, env=None):

@@ -3,11 +3,12 @@
 import yaml
 from msgspec.structs import replace
 
-from autoscaler.core.decide import decide, record_write
-from autoscaler.core.model.history import History
+from autoscaler.core.decide import decide
 from autoscaler.core.model.observation import JobFacts, Observation, Target, Workers
 from autoscaler.core.model.readings import Missing, Reading
 from autoscaler.core.model.reasons import Reason
+from autoscaler.core.model.traits import JOB, REPLICA_SET
+from autoscaler.core.plan import History, record_resize
 from autoscaler.policy import parse_policy
 
 START = 1_900_000_000.0
@@ -33,11 +34,11 @@ def running(count):
 def job_target(current, *, name="work", started=0, completions=1000, succeeded=0, **fields):
     fields.setdefault("workers", running(started))
     fields.setdefault("job", JobFacts(completions=completions, succeeded=succeeded))
-    return Target(name, "Job", name, current, **fields)
+    return Target(name, JOB, name, current, **fields)
 
 
 def deployment_target(current, **fields):
-    return Target("work", "Deployment", "work", current, running(current), **fields)
+    return Target("work", REPLICA_SET, "work", current, running(current), **fields)
 
 
 class Loop:
@@ -48,6 +49,7 @@ class Loop:
         self.targets = list(targets)
         self.history = History()
         self.now = now
+        self.took_over_at = None
         self.decisions = []
 
     @property
@@ -63,12 +65,13 @@ class Loop:
         self.now += after
         if isinstance(queue, int | float):
             queue = Reading(queue, self.now, self.now)
-        observation = Observation(queue, tuple(self.targets))
-        self.decisions, self.history = decide(self.policy, observation, self.history, self.now)
-        for index, decision in enumerate(self.decisions):
-            if write and decision.changes_target:
-                self.history = record_write(self.history, decision, self.now)
-                self.targets[index] = replace(decision.target, current=decision.desired)
-                if decision.target.job is None:
-                    self.targets[index] = replace(self.targets[index], workers=running(decision.desired))
+        observation = Observation(queue, tuple(self.targets), took_over_at=self.took_over_at)
+        self.plan = decide(self.policy, observation, self.history, self.now)
+        self.decisions, self.history = self.plan.decisions, self.plan.history
+        for resize in self.plan.actions if write else ():
+            self.history = record_resize(self.history, resize, self.now)
+            target = replace(resize.decision.target, current=resize.size)
+            if not target.traits.runs_to_completion:
+                target = replace(target, workers=running(resize.size))
+            self.targets = [target if each.uid == target.uid else each for each in self.targets]
         return self.decision.desired

@@ -4,9 +4,9 @@ from collections import defaultdict
 
 import msgspec
 
-from autoscaler.core.decide import decide, record_write
-from autoscaler.core.model.history import History
+from autoscaler.core.decide import decide
 from autoscaler.core.model.observation import Observation
+from autoscaler.core.plan import History, record_resize
 
 
 def _outcome(decision):
@@ -19,8 +19,8 @@ class Recording:
     def __init__(self):
         self._steps = defaultdict(list)
 
-    def __call__(self, policy, observation, history, now, decisions):
-        [decision] = decisions
+    def __call__(self, policy, observation, history, now, plan):
+        [decision] = plan.decisions
         known = history.targets.get(decision.target.uid)
         last_write = known.changes[-1][0] if known and known.changes else None
         step = (policy, msgspec.msgpack.encode(observation), now, last_write, _outcome(decision))
@@ -31,12 +31,11 @@ class Recording:
 
         The history is rebuilt from nothing: all that it takes from the live run is when writes succeeded.
         """
-        history, decisions, applied, different = History(), [], None, 0
+        history, resize, applied, different = History(), None, None, 0
         for policy, encoded, now, last_write, live in self._steps[name]:
             if last_write != applied:
-                history, applied = record_write(history, decisions[0], last_write), last_write
-            decisions, history = decide(
-                policy, msgspec.msgpack.decode(encoded, type=Observation), history, now
-            )
-            different += _outcome(decisions[0]) != live
+                history, applied = record_resize(history, resize, last_write), last_write
+            plan = decide(policy, msgspec.msgpack.decode(encoded, type=Observation), history, now)
+            history, resize = plan.history, next(iter(plan.actions), resize)
+            different += _outcome(plan.decisions[0]) != live
         return len(self._steps[name]), different

@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
+from autoscaler.core.budget.ledger import Ledger
 from autoscaler.core.decide import decide
-from autoscaler.core.model.history import History
 from autoscaler.core.model.observation import JobFacts, Observation, Target
 from autoscaler.core.model.readings import Reading
+from autoscaler.core.model.traits import JOB, REPLICA_SET
+from autoscaler.core.plan import History
 from autoscaler.policy import parse_policy
 from autoscaler.telemetry.reports import TargetReport
 
@@ -32,16 +34,16 @@ max: 50
 def deployment_report(name="work", depth=3, namespace="team", policy="scaling/work"):
     """`depth` is a number, or a `Missing`."""
     queue = Reading(depth, NOW, NOW) if isinstance(depth, int | float) else depth
-    observation = Observation(queue, (Target(name, "Deployment", name, 1),))
-    [decision], _ = decide(PLAIN, observation, History(), NOW)
+    observation = Observation(queue, (Target(name, REPLICA_SET, name, 1),))
+    [decision] = decide(PLAIN, observation, History(), NOW).decisions
     return TargetReport(namespace, "Deployment", name, policy, decision)
 
 
 def job_report(name="work", depth=3):
     """With every feature that adds a series."""
-    target = Target(name, "Job", name, 1, job=JobFacts(completions=100))
+    target = Target(name, JOB, name, 1, job=JobFacts(completions=100))
     observation = Observation(Reading(depth, NOW, NOW, in_flight=1), (target,))
-    [decision], _ = decide(FULL, observation, History(), NOW, budget=10)
+    [decision] = decide(FULL, observation, History(), NOW, Ledger(10)).decisions
     demand = replace(decision.demand, eta=NOW + 60, deadline=NOW + 600)
     return TargetReport("team", "Job", name, "scaling/work", replace(decision, demand=demand))
 

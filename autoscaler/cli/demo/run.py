@@ -14,8 +14,8 @@ from autoscaler.cli.demo.playground import MANAGED_JOB, MANUAL_JOB, Playground
 from autoscaler.cli.demo.scenario import JOB, Moment, Scenario
 from autoscaler.cli.demo.screen import Frame
 from autoscaler.cli.demo.view import PlainView
-from autoscaler.controller.controller import Controller, StartError
-from autoscaler.controller.settings import Settings
+from autoscaler.controller.process.controller import Controller, StartError
+from autoscaler.controller.runtime.settings import ControllerSettings
 from autoscaler.sandbox import Node, Sandbox, SandboxError
 from autoscaler.telemetry.logs import LogFormat, LogLevel, make_log
 from autoscaler.telemetry.status import TargetStatus, target_status
@@ -25,7 +25,7 @@ _CONTROLLER_PATIENCE = 90.0
 
 async def perform(sandbox: Sandbox, node: Node, view: PlainView, *, keep: bool) -> int:
     """Returns the exit status."""
-    settings = Settings(
+    settings = ControllerSettings(
         kubeconfig=sandbox.kubeconfig,
         prometheus_url=sandbox.prometheus_url,
         host="127.0.0.1",

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from autoscaler.cli.errors import CommandError
 from autoscaler.cli.leaders.endpoints import Direct, Endpoint, Local, Proxied
-from autoscaler.controller.settings import (
+from autoscaler.controller.runtime.settings import (
     DEFAULT_NAME,
     DEFAULT_PORT,
     LEASE_LABEL,

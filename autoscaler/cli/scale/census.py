@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from autoscaler.controller.job_facts import facts_of
-from autoscaler.controller.pod_record import TRACKING_FINALIZER
+from autoscaler.controller.cluster.pod_record import TRACKING_FINALIZER
+from autoscaler.controller.kinds.job_facts import facts_of
 from autoscaler.core.model.observation import JobPhase
 from autoscaler.kube import PODS, Forbidden, Job, KubeClient, Pod, Size
 
@@ -72,7 +72,7 @@ def why_inert(size: Size, census: Census) -> str | None:
         return "the Job is about to finish, so the change has no effect"
     if job.phase is JobPhase.SUSPENDED:
         return "the Job is suspended, so the change has no effect until it is resumed"
-    if job.completions is None and (job.succeeded or census.uncounted):
+    if job.is_sealed(census.uncounted):
         return "the Job is sealed: it has no completions and a pod has succeeded, so the change has no effect"
     return None
 

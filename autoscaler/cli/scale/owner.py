@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from autoscaler.controller.job_facts import cron_job_of
+from autoscaler.controller.kinds.adapter import kind_of
+from autoscaler.controller.kinds.job_facts import cron_job_of
 from autoscaler.kube import (
     CONFIG_MAPS,
     CRON_JOBS,
@@ -80,8 +81,8 @@ class OwnerCheck:
 
         async def claimable(resource: Resource, name: str) -> Claimable:
             # Labels take a right of their own, so they are read only if a selector needs them.
-            metadata = await self._metadata(resource, name) if _kind(resource) in selected else None
-            return Claimable(_kind(resource), name, metadata.labels if metadata else None)
+            metadata = await self._metadata(resource, name) if kind_of(resource) in selected else None
+            return Claimable(kind_of(resource), name, metadata.labels if metadata else None)
 
         claimants = ownership.claimants(
             await claimable(self._target.resource, self._target.name),
@@ -103,14 +104,14 @@ class OwnerCheck:
     async def _kind_of(self, claim: TargetSpec) -> Kind | None:
         """None for one that is unknown, or that need not be looked up because it cannot be the target's."""
         if claim.is_batch:
-            return _kind(JOBS if claim.kind == JOBS.kind else CRON_JOBS)
+            return kind_of(JOBS if claim.kind == JOBS.kind else CRON_JOBS)
         if self._target.resource == JOBS or claim.name not in (None, self._target.name):
             return None
         spelling = claim.kind, claim.api_version
         if spelling not in self._kinds:
             self._kinds[spelling] = None
             try:
-                self._kinds[spelling] = _kind(await self._discovery.resolve_kind(*spelling))
+                self._kinds[spelling] = kind_of(await self._discovery.resolve_kind(*spelling))
             except (UnknownKind, AmbiguousKind):
                 pass
             except KubeError as error:
@@ -134,10 +135,6 @@ class OwnerCheck:
             except NotFound:
                 pass
         return self._objects[resource]
-
-
-def _kind(resource: Resource) -> Kind:
-    return resource.group, resource.plural
 
 
 def _policies_in(config_map: ConfigMap) -> Iterator[StoredPolicy]:

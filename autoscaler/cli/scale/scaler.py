@@ -8,7 +8,7 @@ from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt,
 
 from autoscaler.cli.scale.census import Census, reachable, take_census, why_inert
 from autoscaler.cli.scale.owner import OwnerCheck
-from autoscaler.controller.job_facts import facts_of
+from autoscaler.controller.kinds.job_facts import facts_of
 from autoscaler.kube import (
     CRON_JOBS,
     JOBS,

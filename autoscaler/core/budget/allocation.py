@@ -1,4 +1,4 @@
-"""Allocate: one budget among the targets that claim it."""
+"""Dividing one budget by priority, minimum and weight."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from autoscaler.core.budget.fairness import Claim, fair_shares
 from autoscaler.core.model.decision import Demand, Share, Stage, Step
-from autoscaler.core.model.observation import JobFacts, JobPhase
 from autoscaler.core.model.reasons import Reason
 
 
@@ -24,47 +23,11 @@ class BudgetRequest(Struct, frozen=True, gc=False):
     weight: float = 1.0
     fixed: bool = False  # We do not resize it, so it keeps what it holds.
     dry_run: bool = False
+    seniority: tuple[float, str] = (0.0, "")  # The older target wins a tie.
 
     @property
     def held(self) -> int:
         return self.places + self.terminating
-
-
-def request_of(demand: Demand, *, being_written: int = 0) -> BudgetRequest:
-    """`being_written` is the size in a write that is on its way, or whose outcome is unknown."""
-    claim, target = demand.policy.budget, demand.target
-    assert claim is not None
-    size, job = max(target.current, being_written), target.job
-    if job is not None and (job.phase is not JobPhase.RUNNING or job.manager):
-        size = 0
-    elif job is not None and job.completions is None and job.succeeded:
-        size = 0  # Sealed: it starts no more pods.
-    elif demand.bounds.cap is not None:
-        size = min(size, demand.bounds.cap)
-    return BudgetRequest(
-        wanted=demand.workers,
-        places=max(size, target.workers.active),
-        terminating=target.workers.terminating,
-        minimum=min(demand.bounds.min, demand.workers),
-        cost=claim.cost,
-        priority=claim.priority,
-        weight=claim.weight,
-        fixed=demand.left_alone,
-        dry_run=demand.policy.dry_run,
-    )
-
-
-def request_before_demand(size: int, job: JobFacts | None, pods: int, cost: float) -> BudgetRequest:
-    """A target that has not been decided for yet is charged for what it holds."""
-    places = max(size if job is None or job.phase is JobPhase.RUNNING else 0, pods)
-    return BudgetRequest(places, places, cost=cost, fixed=True)
-
-
-def share_until_allocated(request: BudgetRequest, last: Share | None) -> Share:
-    """While it is unknown what is free, a target may keep its places and take no more."""
-    if last is None:
-        return Share(request.wanted, min(request.wanted, request.places), request.held)
-    return Share(last.entitled, min(last.granted, request.places), request.held)
 
 
 def allocate(limit: float, requests: Sequence[BudgetRequest]) -> list[Share]:

@@ -9,6 +9,8 @@ ROUNDING = 1e-9
 
 
 class Claim(Struct, frozen=True, gc=False):
+    """One party to a division."""
+
     low: int  # Given whatever the total.
     high: int  # The most it can use.
     cost: float = 1.0

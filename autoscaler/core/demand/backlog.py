@@ -15,10 +15,10 @@ def abandoned_backlog(observation: Observation, drafts: list[Draft]) -> None:
         return
     newest = max(drafts, key=lambda draft: draft.target.created_at)
     job = newest.target.job
-    if job is not None and job.from_cron and newest.stages[-1].reason is Reason.FINISHED:
+    if job.from_cron and newest.stages[-1].reason is Reason.FINISHED:
         return  # The items wait for the next run.
     # The Job's time is rounded down to a second.
-    if job is not None and job.finished_at is not None and queue.sampled_at < job.finished_at + 1:
+    if job.finished_at is not None and observation.wall(queue.sampled_at) < job.finished_at + 1:
         newest.steady = False  # The reading may still count items that the last pods took.
     elif newest.stages[-1].reason is Reason.SEALED:
         message = f"{queue.depth:g} items wait, and this Job starts no more pods; create a new Job"

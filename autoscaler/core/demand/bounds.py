@@ -10,17 +10,17 @@ from autoscaler.policy import PINNED_ANNOTATION, Policy
 MAX_INDEXED_PARALLELISM = 100_000
 
 
-def bounds_of(policy: Policy, target: Target, now: float) -> Bounds:
+def bounds_of(policy: Policy, target: Target, wall: float) -> Bounds:
     job = target.job
     lowest, highest = policy.min, policy.max
     if lowest is None:
         # Parked at 0, these would never end.
-        lowest = int(job is not None and (job.completions is None or job.from_cron))
-    window = open_window(policy.schedule, now) if policy.schedule else None
+        lowest = int(target.traits.runs_to_completion and (job.completions is None or job.from_cron))
+    window = open_window(policy.schedule, wall) if policy.schedule else None
     if window is not None:
         lowest = lowest if window.min is None else window.min
         highest = highest if window.max is None else window.max
-    cap = None if job is None or policy.target.elastic else job.remaining
+    cap = None if policy.target.elastic else job.remaining
     return Bounds(min(lowest, highest), highest, cap, window is not None)
 
 
@@ -44,8 +44,6 @@ def pinned(target: Target) -> Stage | None:
 
 def within_cap(workers: int, bounds: Bounds, target: Target) -> Stage | None:
     job, cap = target.job, bounds.cap
-    if job is None:
-        return None
     if job.indexed and min(workers, workers if cap is None else cap) > MAX_INDEXED_PARALLELISM:
         message = f"Kubernetes allows an Indexed Job at most {MAX_INDEXED_PARALLELISM} pods"
         return Stage(Step.CAP, MAX_INDEXED_PARALLELISM, Reason.PARALLELISM_LIMIT, message)

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from autoscaler.core.model.history import TargetHistory
-from autoscaler.core.model.observation import Finding, Target
+from autoscaler.core.model.observation import Finding, JobPhase, Target
 from autoscaler.core.model.reasons import Reason
 
 # A healthy controller creates a pod within a second or two.
@@ -14,12 +14,11 @@ LONGEST_FAILURE_BACKOFF = 600.0
 
 def _uncreated(target: Target) -> int:
     job, workers = target.job, target.workers
-    if not workers.known or (job is not None and job.started_at is None):
+    if not workers.known or (job.phase is JobPhase.RUNNING and job.started_at is None):
         return 0
-    expected = target.current if job is None or job.remaining is None else min(target.current, job.remaining)
+    expected = target.current if job.remaining is None else min(target.current, job.remaining)
     # A pod that has just succeeded is about to be replaced or counted.
-    unseen = sum(end.succeeded and not end.acknowledged for end in workers.finishes)
-    return max(expected - workers.active - unseen, 0)
+    return max(expected - workers.active - workers.uncounted_successes, 0)
 
 
 def track_shortfall(history: TargetHistory, target: Target, now: float) -> TargetHistory:
@@ -45,7 +44,7 @@ def blockage(history: TargetHistory, target: Target, now: float) -> Finding | No
             Reason.FAILURE_BACKOFF,
             f"{lacking} pods are held back after a pod failed; read the failed pods' logs",
         )
-    if target.job is not None and not target.job.replaces_terminating and workers.terminating:
+    if not target.job.replaces_terminating and workers.terminating:
         return Finding(
             Reason.AWAITING_TERMINATION,
             f"{lacking} pods wait for terminating ones to end (podReplacementPolicy: Failed)",
@@ -58,4 +57,5 @@ def blockage(history: TargetHistory, target: Target, now: float) -> Finding | No
 
 def stops_growth(blocked: Finding | None, target: Target) -> bool:
     """Asking a Job for more would only store up a surge. Pending pods, though, are what brings new nodes."""
-    return blocked is not None and blocked.reason is not Reason.UNSCHEDULABLE and target.job is not None
+    uncreated = blocked is not None and blocked.reason is not Reason.UNSCHEDULABLE
+    return uncreated and target.traits.runs_to_completion

@@ -1,5 +1,7 @@
 """Demand: what each target on one queue asks for."""
 
+from collections.abc import Mapping
+
 from msgspec.structs import replace
 
 from autoscaler.core.budget.fairness import Claim, fair_shares
@@ -13,7 +15,7 @@ from autoscaler.core.demand.sizing import add_outlook, set_goals
 from autoscaler.core.demand.surplus import places_in_use, workers_with_an_item
 from autoscaler.core.goals.estimates.learning import Learned, learn
 from autoscaler.core.model.decision import Demand, Stage, Step
-from autoscaler.core.model.history import History, TargetHistory
+from autoscaler.core.model.history import TargetHistory
 from autoscaler.core.model.observation import Observation, Target
 from autoscaler.core.model.readings import Missing, Reading
 from autoscaler.core.model.reasons import Reason
@@ -21,10 +23,16 @@ from autoscaler.policy import Policy
 
 
 def demands(
-    policy: Policy, observation: Observation, history: History, now: float
+    policy: Policy,
+    observation: Observation,
+    histories: Mapping[str, TargetHistory],
+    learned: Learned,
+    now: float,
 ) -> tuple[list[Demand], Learned]:
-    learned = learn(policy, history.learned, observation, now)
-    drafts = [_begin(policy, target, history.targets.get(target.uid), now) for target in observation.targets]
+    learned = learn(policy, learned, observation, now)
+    drafts = [
+        _begin(policy, observation, target, histories.get(target.uid), now) for target in observation.targets
+    ]
     live = [draft for draft in drafts if not draft.left_alone]
     if live:
         set_goals(policy, observation, learned, drafts, now)
@@ -40,16 +48,19 @@ def demands(
     return [draft.finish(policy, observation.queue, learned.item_duration) for draft in drafts], learned
 
 
-def _begin(policy: Policy, target: Target, history: TargetHistory | None, now: float) -> Draft:
-    bounds = limits.bounds_of(policy, target, now)
-    if finding := reason_to_leave_alone(policy, target):
+def _begin(
+    policy: Policy, observation: Observation, target: Target, history: TargetHistory | None, now: float
+) -> Draft:
+    bounds = limits.bounds_of(policy, target, observation.wall(now))
+    if finding := reason_to_leave_alone(policy, target, observation.hold):
         # Starting afresh means that it does not shrink the moment it is ours again.
-        draft = Draft(target, bounds, TargetHistory(target.current), left_alone=True)
+        afresh = TargetHistory(target.current, given_up=history.given_up if history else (0, 0.0))
+        draft = Draft(target, bounds, afresh, left_alone=True)
         draft.add(Stage(Step.HOLD, target.current, finding.reason, finding.message))
         if finding.reason in _NEEDS_ATTENTION:
             draft.conditions.append(finding)
         return draft
-    history = count_reverts(history or TargetHistory(target.current), target.current, now)
+    history = count_reverts(history or _first_history(observation, target), target.current, now)
     history = track_shortfall(history, target, now)
     draft = Draft(target, bounds, history, blocked=blockage(history, target, now))
     if draft.blocked is not None:
@@ -58,6 +69,14 @@ def _begin(policy: Policy, target: Target, history: TargetHistory | None, now: f
     lasting = draft.blocked is not None and draft.blocked.reason is not Reason.FAILURE_BACKOFF
     draft.steady = not policy.schedule and (history.short_since is None or lasting)
     return draft
+
+
+def _first_history(observation: Observation, target: Target) -> TargetHistory:
+    if observation.took_over_at is None or not target.ever_resized:
+        return TargetHistory(target.current)
+    # The leader before us may just have used up its rate limit, or taken a drain step.
+    size = target.current
+    return TargetHistory(size, unknown_change_at=observation.took_over_at, inherited_size=size)
 
 
 _NEEDS_ATTENTION = frozenset(
@@ -83,7 +102,7 @@ def _smooth(policy: Policy, draft: Draft, now: float) -> None:
 
 def _avoid_surplus(policy: Policy, observation: Observation, drafts: list[Draft]) -> None:
     queue = observation.queue
-    jobs = [draft for draft in drafts if not draft.left_alone and draft.target.job is not None]
+    jobs = [draft for draft in drafts if not draft.left_alone and draft.target.traits.runs_to_completion]
     if not jobs or queue is None or policy.target.elastic:
         return
     if isinstance(queue, Missing):
@@ -97,7 +116,7 @@ def _avoid_surplus(policy: Policy, observation: Observation, drafts: list[Draft]
     ]
     if all(draft.workers <= kept for draft, kept in zip(jobs, in_use, strict=True)):
         return
-    useful = workers_with_an_item(policy, queue, observation.targets)
+    useful = workers_with_an_item(policy, queue, (*observation.targets, *observation.departed))
     useful -= sum(draft.target.workers.active for draft in drafts if draft.left_alone)
     claims = []
     for draft, kept in zip(jobs, in_use, strict=True):

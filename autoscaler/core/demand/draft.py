@@ -10,6 +10,8 @@ from autoscaler.policy import Policy
 
 
 class Draft(Struct):
+    """A target's demand while its stages are being added."""
+
     target: Target
     bounds: Bounds
     history: TargetHistory

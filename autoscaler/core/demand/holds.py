@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from autoscaler.core.model.history import TargetHistory
-from autoscaler.core.model.observation import Finding, JobFacts, JobPhase, Target
+from autoscaler.core.model.observation import Finding, JobPhase, Target
 from autoscaler.core.model.reasons import Reason
 from autoscaler.policy import PAUSED_ANNOTATION, Policy
 
@@ -12,28 +12,33 @@ LONGEST_BACKOFF = 600.0
 FORGET_REVERTS_AFTER = 2 * LONGEST_BACKOFF
 
 
-def reason_to_leave_alone(policy: Policy, target: Target) -> Finding | None:
-    job = target.job
-    if job is not None and job.phase is JobPhase.FINISHED:
+def reason_to_leave_alone(policy: Policy, target: Target, policy_hold: Finding | None) -> Finding | None:
+    if target.job.phase is JobPhase.FINISHED:
         return Finding(Reason.FINISHED, "the Job has finished")
     if target.annotations.paused:
         return Finding(Reason.PAUSED, f"remove the {PAUSED_ANNOTATION} annotation to resume")
     if target.annotations.problems:
         # Whoever wrote it meant to take control, and we cannot tell how.
         return Finding(Reason.INVALID_ANNOTATION, "; ".join(target.annotations.problems))
-    if target.obstacle is not None:
-        return target.obstacle
-    return None if job is None else _job_reason(policy, target, job)
+    if target.deleting:
+        return Finding(Reason.DELETING, "it is being deleted")
+    if target.hpa is not None and not policy.dry_run:  # A dry run may shadow an HPA.
+        message = f"HorizontalPodAutoscaler {target.hpa} also scales it; delete that, or the policy"
+        return Finding(Reason.HPA_CONFLICT, message)
+    if target.unreadable is not None:
+        return Finding(Reason.TARGET_UNREADABLE, target.unreadable)
+    return policy_hold or _job_reason(policy, target)
 
 
-def _job_reason(policy: Policy, target: Target, job: JobFacts) -> Finding | None:
+def _job_reason(policy: Policy, target: Target) -> Finding | None:
+    job = target.job
     if job.manager is not None:
         return Finding(Reason.MANAGED_ELSEWHERE, f"{job.manager} manages this Job; size it there")
     if job.phase is JobPhase.SUSPENDED:
         return Finding(Reason.SUSPENDED, "the Job is suspended; set spec.suspend to false to resume")
     if job.phase is JobPhase.FINISHING or job.remaining == 0:
         return Finding(Reason.FINISHING, "the Job is about to finish")
-    if job.completions is None and (job.succeeded or any(end.succeeded for end in target.workers.finishes)):
+    if target.sealed:
         return Finding(
             Reason.SEALED,
             "a pod of this Job without completions has succeeded, so it starts no more; "

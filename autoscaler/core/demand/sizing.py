@@ -2,7 +2,7 @@
 
 from autoscaler.core.budget.fairness import Claim, fair_shares
 from autoscaler.core.demand.draft import Draft
-from autoscaler.core.goals.deadline import deadline_goal, outlook
+from autoscaler.core.goals.deadline import deadline_goal, outlook, why_unsupported
 from autoscaler.core.goals.estimates.learning import Learned
 from autoscaler.core.goals.goal import Goal
 from autoscaler.core.goals.ratio import ratio_goal
@@ -11,7 +11,7 @@ from autoscaler.core.model.decision import Stage, Step
 from autoscaler.core.model.observation import Finding, Observation
 from autoscaler.core.model.readings import Missing, Reading
 from autoscaler.core.model.reasons import Reason
-from autoscaler.policy import Policy
+from autoscaler.policy import DEADLINE_ANNOTATION, Policy
 
 
 def set_goals(
@@ -33,7 +33,7 @@ def set_goals(
                 message = f"its part of {goal.workers}, on a queue that {len(drafts)} targets share"
                 draft.add(Stage(Step.SHARE, share, Reason.SHARED_QUEUE, message))
     for draft in live:
-        if policy.goal.is_deadline or (draft.target.job and draft.target.annotations.deadline is not None):
+        if _plans_for_deadline(policy, draft):
             goal = deadline_goal(
                 policy, learned, observation, draft.target, now, ceiling=draft.bounds.ceiling
             )
@@ -42,6 +42,20 @@ def set_goals(
                 _adopt(draft, goal)
             draft.steady = draft.steady and goal.steady
         _hold_without_data(queue, draft)
+
+
+def _plans_for_deadline(policy: Policy, draft: Draft) -> bool:
+    """An annotation that the queries cannot support is reported, and the policy's own goal holds."""
+    target = draft.target
+    if policy.goal.is_deadline:
+        return True
+    if target.annotations.deadline is None or not target.traits.runs_to_completion:
+        return False
+    problem = why_unsupported(policy, target)
+    if problem and all(each.reason is not Reason.GOAL_UNSUPPORTED for each in draft.conditions):
+        message = f"the {DEADLINE_ANNOTATION} annotation is ignored: {problem}"
+        draft.conditions.append(Finding(Reason.GOAL_UNSUPPORTED, message))
+    return not problem
 
 
 def _adopt(draft: Draft, goal: Goal) -> None:
@@ -104,8 +118,6 @@ def _hold_without_data(queue: Reading | Missing | None, draft: Draft) -> None:
 
 
 def add_outlook(policy: Policy, observation: Observation, learned: Learned, draft: Draft, now: float) -> None:
-    if draft.target.job is None:
-        return
     # Left alone, a Job can count on no more workers than it has.
     ceiling = draft.target.current if draft.left_alone else draft.bounds.ceiling
     seen = outlook(policy, learned, observation, draft.target, now, workers=draft.workers, ceiling=ceiling)

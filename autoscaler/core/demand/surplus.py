@@ -34,5 +34,4 @@ def places_in_use(target: Target) -> int:
     workers = target.workers
     if not workers.known:
         return target.current
-    vacated = sum(end.succeeded and not end.acknowledged for end in workers.finishes)
-    return max(target.current - vacated, min(workers.active, target.current))
+    return max(target.current - workers.uncounted_successes, min(workers.active, target.current))

@@ -5,11 +5,18 @@ import math
 from msgspec import Struct
 
 from autoscaler.core.goals.due import deadline_of, start_of
-from autoscaler.core.goals.estimates.learning import Learned, counts_completions
+from autoscaler.core.goals.estimates.learning import Learned
 from autoscaler.core.goals.forecast import EVEN_ODDS, Work, work_left
 from autoscaler.core.goals.goal import Goal
 from autoscaler.core.goals.wording import span
-from autoscaler.core.model.observation import Finding, JobPhase, Observation, Target, is_one_item
+from autoscaler.core.model.observation import (
+    Finding,
+    JobPhase,
+    Observation,
+    Target,
+    counts_completions,
+    is_one_item,
+)
 from autoscaler.core.model.readings import Missing
 from autoscaler.core.model.reasons import Reason
 from autoscaler.policy import Policy
@@ -26,6 +33,8 @@ FEW_WAVES = 5
 
 
 class Outlook(Struct, frozen=True, gc=False):
+    """When a Job should finish and when it is due, by the wall clock."""
+
     eta: float | None = None
     deadline: float | None = None
     conditions: tuple[Finding, ...] = ()
@@ -38,12 +47,13 @@ _NO_OUTLOOK = Outlook()
 def deadline_goal(
     policy: Policy, learned: Learned, observation: Observation, target: Target, now: float, *, ceiling: int
 ) -> Goal:
-    deadline = deadline_of(policy, target, now)
-    if problem := _unsupported(policy, target) or ("only a Job has a deadline" if deadline is None else ""):
+    wall = observation.wall(now)
+    deadline = deadline_of(policy, target, wall)
+    if problem := why_unsupported(policy, target):
         finding = Finding(Reason.GOAL_UNSUPPORTED, problem)
         return Goal(target.current, finding.reason, problem, conditions=(finding,))
     assert deadline is not None
-    left = deadline - now
+    left = deadline - wall
     if left <= 0:
         return Goal(
             ceiling, Reason.DEADLINE_PASSED, "the deadline has passed: as many as allowed", urgent=True
@@ -58,7 +68,7 @@ def deadline_goal(
         )
         return Goal(ceiling, Reason.NO_EVIDENCE, message, urgent=True, steady=False)
 
-    allowed = max(deadline - start_of(target, now), left)
+    allowed = max(deadline - start_of(target, wall), left)
     # The first wave will show the spread of run times. If there is time to act on that, a guess need not.
     guessing = learned.runs.count < FEW_RUNS and left > FEW_WAVES * (work.shape.mean + work.overhead)
     workers = _plan(work, target, left, allowed, policy.goal.margin, ceiling, guessing=guessing)
@@ -104,7 +114,8 @@ def _first_waves(learned: Learned, work: Work, left: float) -> bool:
     return learned.flow is not None and learned.flow.busy_for < waves < left / 4
 
 
-def _unsupported(policy: Policy, target: Target) -> str:
+def why_unsupported(policy: Policy, target: Target) -> str:
+    """Empty if a deadline can be planned for."""
     if counts_completions(policy, target):
         return ""
     if policy.queue is None:
@@ -125,16 +136,16 @@ def outlook(
     ceiling: int,
 ) -> Outlook:
     """When a Job should finish with `workers`, and whether even `ceiling` would miss its deadline."""
-    job = target.job
-    if job is None or job.phase is not JobPhase.RUNNING or job.remaining == 0:
+    job, wall = target.job, observation.wall(now)
+    if job.phase is not JobPhase.RUNNING or job.remaining == 0:
         return _NO_OUTLOOK
-    deadline = deadline_of(policy, target, now)
+    deadline = deadline_of(policy, target, wall)
     work = work_left(policy, learned, observation, target, now)
     takes = math.inf if work is None else work.seconds(workers)
-    eta = None if math.isinf(takes) else now + takes
+    eta = None if math.isinf(takes) else wall + takes
     if deadline is None:
         return Outlook(eta)
-    left = deadline - now
+    left = deadline - wall
     if left <= 0:
         finding = Finding(Reason.DEADLINE_PASSED, "the deadline has passed, and the Job has not finished")
         return Outlook(eta, deadline, (finding,))

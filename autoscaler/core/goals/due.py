@@ -1,4 +1,4 @@
-"""When a Job is due."""
+"""When a Job is due. All times here are the wall clock's."""
 
 import datetime
 from functools import lru_cache
@@ -8,15 +8,13 @@ from autoscaler.policy import Policy
 
 
 def start_of(target: Target, now: float) -> float:
-    started = target.job.started_at if target.job else None
+    started = target.job.started_at
     return started if started is not None else target.created_at or now
 
 
 def deadline_of(policy: Policy, target: Target, now: float) -> float | None:
     """The annotation or else the policy's, unless Kubernetes would end the Job before that."""
     job, goal = target.job, policy.goal
-    if job is None:
-        return None
     start, stated = start_of(target, now), target.annotations.deadline
     if stated is None and goal.finish_within is not None:
         stated = start + goal.finish_within

@@ -5,9 +5,9 @@ import math
 from msgspec import Struct
 
 from autoscaler.core.goals.estimates.durations import Shape, age_groups, normal_quantile
-from autoscaler.core.goals.estimates.learning import Learned, counts_completions, startup_time
+from autoscaler.core.goals.estimates.learning import Learned, startup_time
 from autoscaler.core.goals.wait import REPLACEMENT
-from autoscaler.core.model.observation import Observation, Target
+from autoscaler.core.model.observation import Observation, Target, counts_completions
 from autoscaler.core.model.readings import Reading
 from autoscaler.policy import Policy
 
@@ -88,12 +88,11 @@ def work_left(
     """None while nothing says how much there is, or how long an item takes."""
     job, workers = target.job, target.workers
     startup = startup_time(policy, learned)
-    if job is not None and job.remaining is not None and counts_completions(policy, target):
+    if job.remaining is not None and counts_completions(policy, target):
         shape = learned.shape
         if shape is None:
             return None
-        uncounted = sum([end.succeeded for end in workers.finishes if not end.acknowledged])
-        waiting = max(job.remaining - uncounted - workers.running, 0)
+        waiting = max(job.remaining - workers.uncounted_successes - workers.running, 0)
         if waiting > MANY_WAVES * workers.running:
             under_way, longest = workers.running * shape.mean * (1 + shape.variance) / 2, 0.0
         else:

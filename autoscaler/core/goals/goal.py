@@ -7,6 +7,8 @@ from autoscaler.core.model.reasons import Reason
 
 
 class Goal(Struct, frozen=True, gc=False):
+    """The workers that a goal needs, and why."""
+
     workers: int
     reason: Reason
     message: str

@@ -31,6 +31,8 @@ class Step(StrEnum):
 
 
 class Stage(Struct, frozen=True, gc=False):
+    """One step's number, and why."""
+
     step: Step
     workers: int
     reason: Reason
@@ -38,6 +40,8 @@ class Stage(Struct, frozen=True, gc=False):
 
 
 class Bounds(Struct, frozen=True, gc=False):
+    """The limits in force. `cap` is the completions that remain."""
+
     min: int
     max: int
     cap: int | None = None
@@ -68,8 +72,8 @@ class Demand(Struct, frozen=True, gc=False):
     conditions: tuple[Finding, ...] = ()
     left_alone: bool = False
     steady: bool = True  # Time alone will not change it.
-    eta: float | None = None  # When the Job should finish.
-    deadline: float | None = None
+    eta: float | None = None  # When the Job should finish. Wall.
+    deadline: float | None = None  # Wall.
     item_duration: float | None = None
 
     @property
@@ -78,6 +82,8 @@ class Demand(Struct, frozen=True, gc=False):
 
 
 class Decision(Struct, frozen=True, gc=False):
+    """The size that a target should have, with every stage that led to it."""
+
     at: float
     demand: Demand
     stages: tuple[Stage, ...]
@@ -88,6 +94,7 @@ class Decision(Struct, frozen=True, gc=False):
     share: Share | None = None
     idle_pods: tuple[str, ...] = ()  # Those that a shrink may remove, in the order in which they should go.
     controller_lag: float = 0.0
+    wall_offset: float = 0.0
     steady: bool = True
     recheck_at: float | None = None  # A drain step falls due then, sooner than the next tick.
 
@@ -102,11 +109,6 @@ class Decision(Struct, frozen=True, gc=False):
     @property
     def changes_target(self) -> bool:
         return self.stages[-1].workers != self.demand.target.current
-
-    @property
-    def victims(self) -> tuple[str, ...]:
-        """The idle pods that this shrink should be steered to."""
-        return self.idle_pods[: max(self.target.workers.active - self.desired, 0)]
 
     @property
     def follows_cap(self) -> bool:

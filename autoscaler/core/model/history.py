@@ -1,16 +1,13 @@
-"""What one decision hands to the next."""
+"""What one decision about a target hands to the next."""
 
-from collections.abc import Mapping
-
-from msgspec import Struct, field
-from msgspec.structs import replace
-
-from autoscaler.core.goals.estimates.learning import Learned
+from msgspec import Struct
 
 RATE_PERIOD = 60.0
 
 
 class TargetHistory(Struct, frozen=True, gc=False):
+    """One target's recent goals, writes and troubles."""
+
     accepted: int  # The last goal that tolerance let through.
     # Earlier accepted goals that can still be the highest or the lowest of a window, each with the time
     # at which it was superseded. A goal that stands needs no entry, so skipped decisions lose nothing.
@@ -20,6 +17,7 @@ class TargetHistory(Struct, frozen=True, gc=False):
     unknown_change_at: float | None = None  # A write from before this history began.
     inherited_size: int | None = None  # What that write left.
     written: int | None = None  # What we last wrote, until someone else changes it.
+    given_up: tuple[int, float] = (0, 0.0)  # A former size, and until when pods may still be made for it.
     reverts: int = 0
     reverted_at: float = 0.0
     missing_since: float | None = None
@@ -34,18 +32,3 @@ class TargetHistory(Struct, frozen=True, gc=False):
     def is_inherited(self, now: float) -> bool:
         """Whether the last minute may hold writes that this history does not know of."""
         return self.unknown_change_at is not None and now - self.unknown_change_at < RATE_PERIOD
-
-
-class History(Struct, frozen=True, gc=False):
-    """Of one queue and its targets. A target without an entry is seeded with its current size."""
-
-    targets: Mapping[str, TargetHistory] = {}
-    learned: Learned = field(default_factory=Learned)
-
-
-def inherited_history(size: int, took_over_at: float) -> TargetHistory:
-    return TargetHistory(size, unknown_change_at=took_over_at, inherited_size=size)
-
-
-def after_write(history: TargetHistory, before: int, after: int, now: float) -> TargetHistory:
-    return replace(history, changes=(*history.recent_changes(now), (now, after - before)), written=after)

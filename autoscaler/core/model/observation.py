@@ -1,20 +1,31 @@
-"""What a decision is made from. Times are seconds since the epoch, on the observer's clock."""
+"""What a decision is made from.
 
+Times are seconds on the observer's monotonic clock. The exceptions are those that a server or a person
+stated, which are marked "wall": a rule sets them against `Observation.wall(now)`.
+"""
+
+import math
 from enum import StrEnum
 
 from msgspec import Struct
 
 from autoscaler.core.model.readings import Missing, Reading
 from autoscaler.core.model.reasons import Reason
+from autoscaler.core.model.traits import Traits
 from autoscaler.policy import NO_ANNOTATIONS, Annotations, Lifetime, Policy
 
 
 class Finding(Struct, frozen=True, gc=False):
+    """Something that a person should know, with its reason code."""
+
     reason: Reason
     message: str
 
 
 class JobPhase(StrEnum):
+    """Where a target is on its way to completion."""
+
+    ENDLESS = "endless"
     RUNNING = "running"
     SUSPENDED = "suspended"
     FINISHING = "finishing"
@@ -22,6 +33,8 @@ class JobPhase(StrEnum):
 
 
 class JobFacts(Struct, frozen=True, gc=False):
+    """What a Job's spec and status say about its work. Other kinds have `ENDLESS`."""
+
     completions: int | None = None
     # Only what the Job controller has recorded, so that a cap made from it is never ahead of its view.
     succeeded: int = 0
@@ -29,8 +42,8 @@ class JobFacts(Struct, frozen=True, gc=False):
     active: int = 0
     indexed: bool = False
     phase: JobPhase = JobPhase.RUNNING
-    started_at: float | None = None
-    finished_at: float | None = None
+    started_at: float | None = None  # Wall.
+    finished_at: float | None = None  # Wall.
     active_deadline: float | None = None  # spec.activeDeadlineSeconds
     from_cron: bool = False
     replaces_terminating: bool = True  # False with podReplacementPolicy: Failed
@@ -42,6 +55,14 @@ class JobFacts(Struct, frozen=True, gc=False):
         if self.completions is None:
             return None
         return max(self.completions - self.succeeded - self.failed_indexes, 0)
+
+    def is_sealed(self, uncounted_successes: int = 0) -> bool:
+        """A Job without completions starts no pod after its first success, whatever its parallelism."""
+        ends_at_first_success = self.completions is None and self.phase is not JobPhase.ENDLESS
+        return ends_at_first_success and self.succeeded + uncounted_successes > 0
+
+
+ENDLESS = JobFacts(phase=JobPhase.ENDLESS)
 
 
 class Finish(Struct, frozen=True, gc=False):
@@ -55,7 +76,7 @@ class Finish(Struct, frozen=True, gc=False):
 
 
 class PodStage(StrEnum):
-    """In the order in which Kubernetes removes pods."""
+    """How far a pod has got, in the order in which Kubernetes removes pods."""
 
     UNSCHEDULED = "unscheduled"
     STARTING = "starting"
@@ -64,6 +85,8 @@ class PodStage(StrEnum):
 
 
 class PodFacts(Struct, frozen=True, gc=False):
+    """One pod, for the rules that choose among pods."""
+
     name: str
     stage: PodStage
     running_since: float | None = None
@@ -101,6 +124,10 @@ class Workers(Struct, frozen=True, gc=False):
     def active(self) -> int:
         return self.unscheduled + self.starting + len(self.running_since)
 
+    @property
+    def uncounted_successes(self) -> int:
+        return sum(end.succeeded and not end.acknowledged for end in self.finishes)
+
 
 NO_WORKERS = Workers()
 
@@ -117,17 +144,41 @@ class Timing(Struct, frozen=True, gc=False):
 PUNCTUAL = Timing()
 
 
+class Pending(Struct, frozen=True, gc=False):
+    """What is unresolved about our writes to a target."""
+
+    size: int = 0  # The largest in a write that is on its way, or whose reply was lost.
+    failed: bool = False  # The last one did not go through.
+    retry_at: float = -math.inf
+    lost_at: float | None = None  # When one without a reply can no longer land.
+
+
+NOTHING_PENDING = Pending()
+
+
 class Target(Struct, frozen=True, gc=False):
+    """One object that a policy scales, with its pods."""
+
     uid: str
-    kind: str
+    traits: Traits
     name: str
     current: int  # spec.parallelism or spec.replicas
     workers: Workers = NO_WORKERS
-    job: JobFacts | None = None
+    job: JobFacts = ENDLESS
     annotations: Annotations = NO_ANNOTATIONS
-    created_at: float = 0.0
-    obstacle: Finding | None = None  # Something outside the object itself that keeps us from scaling it.
+    created_at: float = 0.0  # Wall.
     timing: Timing = PUNCTUAL
+    ever_resized: bool = False
+    deleting: bool = False
+    hpa: str | None = None  # One that scales it too.
+    unreadable: str | None = None  # Why its size cannot be read.
+    pending: Pending = NOTHING_PENDING
+    # A write or a read of its size is under way. It takes its part of the queue, and gets no decision.
+    in_flux: bool = False
+
+    @property
+    def sealed(self) -> bool:
+        return self.job.is_sealed(sum(end.succeeded for end in self.workers.finishes))
 
 
 class Observation(Struct, frozen=True, gc=False):
@@ -136,9 +187,22 @@ class Observation(Struct, frozen=True, gc=False):
     queue: Reading | Missing | None  # None for a policy without queries.
     targets: tuple[Target, ...]
     controller_lag: float = 0.0  # How far the Job controller's view of pods is behind ours.
+    departed: tuple[Target, ...] = ()  # They have left the queue, but the reading may count their items.
+    hold: Finding | None = None  # Why the policy may change none of its targets.
+    took_over_at: float | None = None  # When this process began to lead.
+    on_tick: bool = True  # False when only a pod, a target or a timer prompted it.
+    wall_offset: float = 0.0
+
+    def wall(self, moment: float) -> float:
+        """In seconds since the epoch."""
+        return moment + self.wall_offset
+
+
+def counts_completions(policy: Policy, target: Target) -> bool:
+    return target.job.completions is not None and not policy.target.elastic
 
 
 def is_one_item(policy: Policy, target: Target) -> bool:
     if policy.worker.lifetime is not None:
         return policy.worker.lifetime is Lifetime.ONE_ITEM
-    return target.job is not None and target.job.completions is not None and not policy.target.elastic
+    return counts_completions(policy, target)

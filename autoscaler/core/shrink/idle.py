@@ -6,12 +6,13 @@ from msgspec import Struct
 
 from autoscaler.core.model.observation import PodFacts, PodStage, Target
 from autoscaler.core.model.readings import Missing, Reading
+from autoscaler.core.model.traits import Victims
 from autoscaler.policy import OnMissingSeries, Policy
-
-STEERABLE_KINDS = ("Deployment", "ReplicaSet")
 
 
 class IdleFloor(Struct, frozen=True, gc=False):
+    """The lowest size that spares every busy pod."""
+
     workers: int
     message: str = ""
     removable: tuple[str, ...] = ()  # Idle pods, in the order in which they should go.
@@ -23,7 +24,7 @@ def idle_floor(policy: Policy, queue: Reading | Missing | None, target: Target) 
         running = target.workers.started or not target.workers.known
         return IdleFloor(current if running else 0, "without inFlight data, any worker may be busy")
     is_idle = _idleness(policy, queue, pods)
-    if is_idle is None or target.kind not in (*STEERABLE_KINDS, "StatefulSet"):
+    if is_idle is None or target.traits.victims is Victims.ITS_CHOICE:
         if queue.in_flight > 0 and (is_idle is None or not all(map(is_idle, pods))):
             message = f"{queue.in_flight:g} items are in flight, and the pods to remove cannot be chosen"
             return IdleFloor(current, message)
@@ -35,7 +36,7 @@ def idle_floor(policy: Policy, queue: Reading | Missing | None, target: Target) 
     busy = [pod for pod in pods if not is_idle(pod)]
     if not busy:
         return IdleFloor(0, removable=tuple(pod.name for pod in _in_removal_order(pods)))
-    if target.kind == "StatefulSet":
+    if target.traits.victims is Victims.HIGHEST_ORDINALS:
         return _ordinal_floor(target, busy)
     if len({pod.revision for pod in pods}) > 1:
         return IdleFloor(current, "a rollout is under way, so the pods to remove cannot be chosen")

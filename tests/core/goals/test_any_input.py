@@ -6,9 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from autoscaler.core.decide import decide
-from autoscaler.core.model.history import History
 from autoscaler.core.model.observation import Finish, JobFacts, Observation, Target, Workers
 from autoscaler.core.model.readings import MAX_VALUE, Reading
+from autoscaler.core.model.traits import JOB
+from autoscaler.core.plan import History
 from autoscaler.policy import parse_policy
 
 START = 1e9
@@ -49,9 +50,10 @@ def test_the_number_is_always_within_bounds_and_the_eta_a_time_to_come(policy, c
             runs=runs,
             startups=startups,
         )
-        target = Target("u", "Job", "a", size, workers, job)
+        target = Target("u", JOB, "a", size, workers, job)
         observation = Observation(Reading(depth, now, now - 1, busy, throughput), (target,))
-        (decision,), history = decide(policy, observation, history, now)
+        plan = decide(policy, observation, history, now)
+        (decision,), history = plan.decisions, plan.history
         size, eta = decision.desired, decision.demand.eta
         assert 0 <= size <= 50
         assert eta is None or now <= eta < math.inf

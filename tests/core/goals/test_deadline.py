@@ -8,10 +8,11 @@ import pytest
 from autoscaler.core.decide import decide
 from autoscaler.core.goals.due import next_time_of_day
 from autoscaler.core.goals.estimates.durations import Runs, add_runs, age_groups, fit
-from autoscaler.core.model.history import History
 from autoscaler.core.model.observation import JobFacts, JobPhase, Observation, Target, Workers
 from autoscaler.core.model.readings import Missing, Reading
 from autoscaler.core.model.reasons import Reason
+from autoscaler.core.model.traits import JOB
+from autoscaler.core.plan import History
 from autoscaler.policy import Annotations, parse_policy
 from autoscaler.simulator import simulate
 from autoscaler.simulator.patterns import Pattern, generate
@@ -27,10 +28,10 @@ def policy(goal="finishWithin: 1h", extra=HINTS, most=200):
 
 def decision(rules, after=0.0, due=None, others=(), **job):
     job = JobFacts(**{"completions": 1000, "started_at": START} | job)
-    target = Target("u", "Job", "a", 1, Workers(starting=1), job, Annotations(deadline=due))
+    target = Target("u", JOB, "a", 1, Workers(starting=1), job, Annotations(deadline=due))
     now = START + after
     queue = rules.queue and Reading(1000, now, now)
-    return decide(rules, Observation(queue, (target, *others)), History(), now)[0][0]
+    return decide(rules, Observation(queue, (target, *others)), History(), now).decisions[0]
 
 
 def conditions(decided):
@@ -53,7 +54,7 @@ def test_with_no_evidence_it_runs_at_max():
 
 def test_a_finished_job_teaches_the_next():
     pods = Workers(runs=(50.0, 68.0) * 50, startups=(0.0,) * 100)
-    earlier = Target("e", "Job", "e", 5, pods, JobFacts(100, 100, phase=JobPhase.FINISHED))
+    earlier = Target("e", JOB, "e", 5, pods, JobFacts(100, 100, phase=JobPhase.FINISHED))
     assert decision(policy(extra=""), others=[earlier]).desired == 19
 
 
@@ -84,8 +85,10 @@ def test_under_another_goal_the_annotation_sizes_and_active_deadline_only_warns(
 
 def test_missing_data_is_no_reason_to_run_at_max():
     rules = policy(extra="queue: {depth: a, inFlight: b, throughput: c}")
-    target = Target("u", "Job", "a", 3, Workers(starting=3), JobFacts(started_at=START))
-    (decided,), _ = decide(rules, Observation(Missing(Reason.QUERY_FAILED), (target,)), History(), START)
+    target = Target("u", JOB, "a", 3, Workers(starting=3), JobFacts(started_at=START))
+    (decided,) = decide(
+        rules, Observation(Missing(Reason.QUERY_FAILED), (target,)), History(), START
+    ).decisions
     assert (decided.stages[0].workers, decided.reason) == (3, Reason.QUERY_FAILED)
 
 

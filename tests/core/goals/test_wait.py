@@ -4,10 +4,11 @@ import pytest
 from autoscaler.core.decide import decide
 from autoscaler.core.goals.estimates.learning import Learned
 from autoscaler.core.goals.staffing import standing_workers
-from autoscaler.core.model.history import History
-from autoscaler.core.model.observation import JobFacts, Observation, Target, Workers
+from autoscaler.core.model.observation import ENDLESS, JobFacts, Observation, Target, Workers
 from autoscaler.core.model.readings import Missing, Reading
 from autoscaler.core.model.reasons import Reason
+from autoscaler.core.model.traits import JOB, REPLICA_SET
+from autoscaler.core.plan import History
 from autoscaler.policy import parse_policy
 from autoscaler.simulator import Item, Settings, simulate
 from autoscaler.simulator.patterns import Pattern, generate
@@ -26,14 +27,15 @@ def policy(kind="Deployment", wait="5m", queries="inFlight: b, throughput: c", e
 def seen(at, depth, busy=0, throughput=0.0, size=None, job=None, **pods):
     size = busy if size is None else size
     workers = Workers(**{"running_since": (NOW - 3600,) * size} | pods)
-    target = Target("u", "Job" if job else "Deployment", "a", size, workers, job)
+    target = Target("u", JOB if job else REPLICA_SET, "a", size, workers, job or ENDLESS)
     return Observation(Reading(depth, NOW + at + 1, NOW + at, busy, throughput), (target,))
 
 
 def play(observations, rules=None):
     history, decisions = History(), []
     for observation in observations:
-        (decision,), history = decide(rules or policy(), observation, history, observation.queue.read_at)
+        plan = decide(rules or policy(), observation, history, observation.queue.read_at)
+        (decision,), history = plan.decisions, plan.history
         decisions.append(decision)
     return decisions, history
 
@@ -74,7 +76,7 @@ def test_a_failover_leaves_a_system_in_balance_as_it_is_and_says_why():
 def test_missing_data_holds():
     _, history = play([seen(0, 100, 20, 1.0)])
     blind = Observation(Missing(Reason.QUERY_TIMEOUT), seen(0, 0, 20).targets)
-    (decision,), _ = decide(policy(), blind, history, NOW + 900)
+    (decision,) = decide(policy(), blind, history, NOW + 900).decisions
     assert (decision.desired, decision.reason) == (20, Reason.QUERY_TIMEOUT)
 
 

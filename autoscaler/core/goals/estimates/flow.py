@@ -30,6 +30,8 @@ Cohort = tuple[float, float]  # When some waiting items arrived, and how many th
 
 
 class Flow(Struct, frozen=True, gc=False):
+    """A queue at its last sample, with the ages of its items and its rates."""
+
     at: float  # Of the last sample.
     depth: float
     busy: float
@@ -72,7 +74,7 @@ def follow(
     if not isinstance(queue, Reading):
         return flow
     horizon = policy.goal.max_wait or USUAL_HORIZON
-    if flow is None or queue.sampled_at < flow.at - horizon:  # Or the clock was set back.
+    if flow is None or queue.sampled_at < flow.at - horizon:  # Or the source's was set back.
         return _first(policy, queue, observation, duration, horizon, one_item)
     if queue.sampled_at < flow.at + _SAME_SAMPLE:
         if queue.depth == flow.depth:
@@ -126,6 +128,8 @@ def follow(
 
 
 class _Work(NamedTuple):
+    """What the workers did between two samples."""
+
     items: float  # Finished between two samples.
     progress: bool
     seconds: float = 0.0
@@ -188,7 +192,7 @@ def _slots(policy: Policy, observation: Observation) -> int:
 def _pods_between(observation: Observation, start: float, end: float) -> tuple[float, float]:
     """The pods that were running at `end`, and those that succeeded in the time up to it."""
     running = succeeded = 0
-    for target in observation.targets:
+    for target in (*observation.targets, *observation.departed):
         running += sum(began <= end for began in target.workers.running_since)
         for finish in reversed(target.workers.finishes):
             if finish.at <= start:

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from autoscaler.core.goals.estimates.durations import Runs, Shape, add_runs, age_groups, fit
 from autoscaler.core.goals.estimates.flow import Flow, follow
-from autoscaler.core.model.observation import JobPhase, Observation, Target, is_one_item
+from autoscaler.core.model.observation import JobPhase, Observation, counts_completions, is_one_item
 from autoscaler.policy import Policy
 
 USUAL_STARTUP = 30.0
@@ -14,6 +14,8 @@ REFIT_AFTER = 15.0
 
 
 class Learned(Struct, frozen=True, gc=False):
+    """The estimates for one queue."""
+
     item_duration: float | None = None  # Measured, or else the hint.
     startup: float = 0.0
     startup_spread: float = 0.0  # The mean distance from `startup`.
@@ -41,7 +43,7 @@ def learn(policy: Policy, learned: Learned, observation: Observation, now: float
         if exits or counts_completions(policy, target):
             lengths += target.workers.runs
             timed = True
-        if target.job is not None and not counts_completions(policy, target):
+        if not counts_completions(policy, target):
             queue_jobs += target.job.phase is JobPhase.RUNNING
 
     asked_at = None
@@ -52,7 +54,7 @@ def learn(policy: Policy, learned: Learned, observation: Observation, now: float
     if lengths:
         runs = add_runs(runs, lengths, shape, sum(target.workers.running for target in targets))
     # One more run among many changes little.
-    news = len(lengths) * 50 > runs.count or abs(now - fitted_at) >= REFIT_AFTER
+    news = len(lengths) * 50 > runs.count or now - fitted_at >= REFIT_AFTER
     if timed and (news or shape is None) and (runs.count or hint):
         running = [began for target in targets for began in target.workers.running_since]
         shape, fitted_at = fit(runs, age_groups(running, now), hint, shape), now
@@ -75,10 +77,6 @@ def _measured(flow: Flow | None, hint: float | None) -> float | None:
         return flow.duration if flow else None
     # The hint counts as a few items, and work that outlasts it by far raises it.
     return min((flow.work + 3 * hint) / (flow.finished + 3), max(hint, flow.busy_for))
-
-
-def counts_completions(policy: Policy, target: Target) -> bool:
-    return target.job is not None and target.job.completions is not None and not policy.target.elastic
 
 
 def startup_time(policy: Policy, learned: Learned) -> float:

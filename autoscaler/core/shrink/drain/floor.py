@@ -1,9 +1,4 @@
-"""Mode drain: the lowest parallelism at which the Job controller would delete no started pod.
-
-It deletes by its own cache of pods, and the Job's version does not guard those. It replaces a finished pod
-at most a second after seeing it end, and acts on our patch at once. So a step must come after it has seen the
-pod end, and before it sets about replacing it. Where both cannot be had, the pod is left to be replaced.
-"""
+"""Mode drain: the lowest parallelism at which the Job controller would delete no started pod."""
 
 import math
 from itertools import accumulate
@@ -12,11 +7,8 @@ from msgspec import Struct
 
 from autoscaler.core.model.history import TargetHistory
 from autoscaler.core.model.observation import Finish, Target, Timing
+from autoscaler.core.shrink.drain.job_controller import BATCH_PERIOD
 
-# How long the Job controller gathers pod events before it acts on them.
-BATCH_PERIOD = 1.0
-# A pod event brings a sync, whose status write brings another. After that no batch is under way.
-CALM_AFTER = 2.5 * BATCH_PERIOD
 # Time allowed, beyond the lag, for it to see a pod end. In a busy Job every moment of this is a chance for
 # the pod to be replaced; a finish that opens a batch leaves most of the period to us.
 BUSY_MARGIN = 0.04
@@ -38,6 +30,8 @@ RECONNECTS_WITHIN = 60.0
 
 
 class Floor(Struct, frozen=True, gc=False):
+    """The lowest size that is safe now."""
+
     workers: int
     falls_at: float | None = None  # When it drops with no further event.
 
@@ -45,20 +39,20 @@ class Floor(Struct, frozen=True, gc=False):
 def drain_floor(target: Target, lag: float, now: float) -> Floor:
     workers, timing = target.workers, target.timing
     unacknowledged = [end for end in workers.finishes if not end.acknowledged]
-    blind = timing.resumed_at is not None and now - timing.resumed_at < RECONNECTS_WITHIN
-    failures_seen_by = -math.inf if blind else now - lag - FAILURE_SEEN_AFTER
+    reconnecting = timing.resumed_at is not None and now - timing.resumed_at < RECONNECTS_WITHIN
+    failures_seen_by = -math.inf if reconnecting else now - lag - FAILURE_SEEN_AFTER
     unseen = [end for end in unacknowledged if end.succeeded or end.at > failures_seen_by]
     if unseen and workers.started + len(unseen) > target.current:
         # The last step is unanswered. If the lag has risen, this keeps the harm to that one step.
         return Floor(target.current)
-    free_at = [math.inf] * len(unseen) if blind else _seen_by(unseen, lag, timing, now)
+    free_at = [math.inf] * len(unseen) if reconnecting else _seen_by(unseen, lag, timing, now)
     unfilled, over = 0, math.inf
     if (sync := _sync_under_way(timing, now)) is not None:
         over, visible = sync + _length(timing), sync + _lead(timing) - lag
         free_at = [max(at, over) if end.at < visible else at for end, at in zip(unseen, free_at, strict=True)]
         unfilled = max(target.current - workers.active - len(unseen), 0)
     doubts = [at for at in (*free_at, *_settled_by(target, lag)) if at > now]
-    unheard_of = 0 if target.job is None else max(target.job.active - workers.active - len(unacknowledged), 0)
+    unheard_of = max(target.job.active - workers.active - len(unacknowledged), 0)
     floor = workers.started + len(doubts) + max(unheard_of, unfilled)
     falls_at = min((over if unfilled else math.inf, *doubts))
     return Floor(min(floor, target.current), falls_at if falls_at < math.inf else None)

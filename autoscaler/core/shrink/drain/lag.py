@@ -1,11 +1,12 @@
 """How far the Job controller's view of pods is behind ours, from how soon it acknowledges their ends."""
 
 import math
+from collections import deque
 from collections.abc import Sequence
 
 from msgspec import Struct
 
-from autoscaler.core.shrink.drain.floor import BATCH_PERIOD
+from autoscaler.core.shrink.drain.job_controller import BATCH_PERIOD
 
 SIGHTINGS_KEPT = 48
 # Sightings that disagree by more than this are of different lags, and the older ones are dropped.
@@ -33,6 +34,8 @@ class Sighting(Struct, frozen=True, gc=False):
 
 
 class Lag(Struct, frozen=True, gc=False):
+    """An estimate of the lag."""
+
     seconds: float = 0.0
     doubt: float = math.inf  # How much greater it may be.
 
@@ -57,3 +60,36 @@ def is_news(sighting: Sighting, lag: Lag) -> bool:
         return False
     most = lag.seconds + lag.doubt
     return sighting.unhurried or sighting.least > most + _JITTER or sighting.most < most
+
+
+class LagMeter:
+    """The running estimate, from all Jobs' sightings: one Job controller serves them all."""
+
+    def __init__(self) -> None:
+        self.estimate = Lag()
+        self.resumed_at: float | None = None  # When our watch of pods came back, until the next sighting.
+        self._sightings: deque[Sighting] = deque(maxlen=SIGHTINGS_KEPT)
+        self._round_trips: deque[float] = deque(maxlen=8)
+
+    @property
+    def round_trip(self) -> float:
+        """Of our writes to Jobs: a slow one, but not the slowest."""
+        return sorted(self._round_trips)[-2:][0] if self._round_trips else 0.0
+
+    def add_round_trip(self, seconds: float) -> None:
+        self._round_trips.append(seconds)
+
+    def add(self, sighting: Sighting, happened_at: float) -> None:
+        if self.resumed_at is not None and happened_at >= self.resumed_at:
+            self.resumed_at = None
+        if is_news(sighting, self.estimate):
+            self._sightings.append(sighting)
+            self.estimate = estimate_lag(self._sightings)
+
+    def watch_resumed(self, now: float) -> None:
+        self.resumed_at = now
+
+    def distrust(self) -> None:
+        """A step that was timed by the estimate has cost a pod."""
+        self._sightings.clear()
+        self.estimate = Lag(self.estimate.seconds)

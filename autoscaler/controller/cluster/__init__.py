@@ -1,0 +1,1 @@
+"""Caches of the cluster, filled by watches."""

@@ -1,0 +1,83 @@
+"""The little that is kept of a pod."""
+
+import sys
+from collections.abc import Mapping
+from datetime import datetime
+
+from msgspec import Struct
+
+from autoscaler import kube
+from autoscaler.core.model.observation import PodStage
+
+TRACKING_FINALIZER = "batch.kubernetes.io/job-tracking"
+# The deletion cost that steers a ReplicaSet to an idle pod. Its oddness tells it from a user's own.
+IDLE_COST = -2_147_483_000
+
+
+class PodRecord(Struct, frozen=True, gc=False):
+    """One pod, with its times on our own monotonic clock."""
+
+    name: str
+    owner: str
+    stage: PodStage
+    created_at: float
+    running_since: float | None
+    ended_at: float | None
+    succeeded: bool
+    terminating: bool
+    unschedulable: bool
+    tracked: bool  # It has the finalizer that the Job controller removes when it has dealt with a pod.
+    released_at: float | None  # When we saw that finalizer go.
+    evicted: bool
+    marked_idle: bool
+    labels: Mapping[str, str] | None
+
+    @property
+    def ready(self) -> bool:
+        return self.stage is PodStage.READY and self.ended_at is None and not self.terminating
+
+
+def record_of(
+    pod: kube.Pod, old: PodRecord | None, now: float, wall_offset: float, *, live: bool, labels: bool
+) -> PodRecord:
+    """`live` changes are dated by our own clock: the pod's times are coarse and from other machines."""
+    metadata, status = pod.metadata, pod.status
+
+    def when(known: float | None, stated: datetime | None) -> float:
+        if known is not None:
+            return known
+        return now if live or stated is None else min(stated.timestamp() - wall_offset, now)
+
+    ended = status.phase in ("Succeeded", "Failed")
+    if status.phase == "Pending":
+        stage = PodStage.STARTING if pod.spec.node_name else PodStage.UNSCHEDULED
+    else:
+        stage = PodStage.READY if status.is_true("Ready") else PodStage.RUNNING
+    ended_at = when(old.ended_at if old else None, status.finished_at) if ended else None
+    running_since = old.running_since if old else None
+    if running_since is None and ended_at is not None:
+        # Never seen running: it was brief, or it ran before we looked.
+        began, finished = status.started_at, status.finished_at
+        running_since = ended_at - (finished - began).total_seconds() if began and finished else None
+    elif running_since is None and status.phase != "Pending":
+        running_since = when(None, status.started_at or status.start_time)
+    scheduled = status.condition("PodScheduled") if stage is PodStage.UNSCHEDULED else None
+    owner = metadata.controller
+    tracked = TRACKING_FINALIZER in metadata.finalizers
+    released_at = None if old is None or tracked else now if old.tracked else old.released_at
+    return PodRecord(
+        name=metadata.name,
+        owner=sys.intern(owner.uid) if owner else "",
+        stage=stage,
+        created_at=when(old.created_at if old else None, metadata.creation_timestamp),
+        running_since=running_since,
+        ended_at=ended_at,
+        succeeded=status.phase == "Succeeded",
+        terminating=metadata.deletion_timestamp is not None,
+        unschedulable=scheduled is not None and scheduled.status == "False",
+        tracked=tracked,
+        released_at=released_at,
+        evicted=metadata.deletion_timestamp is not None and status.is_true("DisruptionTarget"),
+        marked_idle=metadata.annotations.get(kube.DELETION_COST) == str(IDLE_COST),
+        labels={sys.intern(k): sys.intern(v) for k, v in metadata.labels.items()} if labels else None,
+    )

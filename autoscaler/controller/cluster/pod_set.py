@@ -1,0 +1,164 @@
+"""The pods of one workload, and what they have lately done."""
+
+from typing import Protocol
+
+from msgspec.structs import replace
+
+from autoscaler.controller.cluster.pod_record import PodRecord
+from autoscaler.core.model.observation import NO_WORKERS, Finish, PodFacts, PodStage, Workers
+from autoscaler.core.shrink.drain.job_controller import CALM_AFTER
+
+# Long enough to correct a reading from a slow scrape.
+REMEMBER_FINISHES = 120.0
+_MOST_SAMPLES = 256
+_PRUNE_EVERY = 32
+
+
+class PodListener(Protocol):
+    """The workload whose pods they are."""
+
+    def pods_changed(self, now: float) -> None: ...
+
+    def pod_deleted(self, pod: PodRecord, now: float) -> None:
+        """Someone has asked for the pod to go."""
+
+    def finish_acknowledged(self, finish: Finish, now: float) -> None: ...
+
+
+class PodSet:
+    """One workload's unfinished pods, its recent finishes, and running totals."""
+
+    __slots__ = (
+        "_changed_at",
+        "_finishes",
+        "_last_failure",
+        "_last_success",
+        "_runs",
+        "_startups",
+        "arrivals",
+        "created",
+        "departures",
+        "listener",
+        "living",
+        "members",
+        "ready",
+        "was_calm",
+    )
+
+    def __init__(self) -> None:
+        self.listener: PodListener | None = None
+        self.living: dict[str, PodRecord] = {}  # Terminating ones included.
+        self.members = 0  # Finished ones included.
+        self.arrivals = 0  # Rises whenever a pod appears or starts, which can outdate a shrink.
+        self.created = self.ready = 0
+        self.was_calm = False  # Before the latest change.
+        self.departures = 0  # Rises whenever a pod stops being ready.
+        self._changed_at = self._last_success = 0.0
+        self._finishes: dict[str, Finish] = {}
+        self._last_failure: float | None = None
+        self._startups: tuple[float, ...] = ()
+        self._runs: tuple[float, ...] = ()
+
+    @property
+    def unfinished(self) -> int:
+        return len(self.living)
+
+    @property
+    def is_quiet(self) -> bool:
+        """Whether there is nothing to observe."""
+        return not (self.living or self._finishes or self._runs or self._startups)
+
+    def update(self, uid: str, old: PodRecord | None, new: PodRecord, now: float) -> None:
+        self.members += old is None
+        self.was_calm, self._changed_at = 0 < self._changed_at < now - CALM_AFTER, now
+        readied = new.ready - (old is not None and old.ready)
+        self.ready += readied
+        self.departures += readied < 0
+        self.created += old is None
+        if new.ended_at is None:
+            self.living[uid] = new
+            self.arrivals += old is None or (old.stage is PodStage.UNSCHEDULED and new.stage is not old.stage)
+        else:
+            self.living.pop(uid, None)
+        if new.running_since is not None and (old is None or old.running_since is None):
+            self._startups = (*self._startups[-_MOST_SAMPLES:], max(new.running_since - new.created_at, 0))
+        if new.ended_at is not None and (old is None or old.ended_at is None):
+            self._finish(uid, new, new.ended_at)
+        elif not new.tracked:
+            self._acknowledge(uid, now)
+        if self.listener is not None:
+            if new.terminating and old is not None and not old.terminating:
+                self.listener.pod_deleted(new, now)
+            self.listener.pods_changed(now)
+
+    def remove(self, uid: str, now: float) -> None:
+        self.members -= 1
+        self._changed_at = now
+        if (pod := self.living.pop(uid, None)) is not None and pod.ready:
+            self.ready -= 1
+            self.departures += 1
+        if uid in self._finishes:
+            self._finishes[uid] = replace(self._finishes[uid], acknowledged=True)
+        if self.listener is not None:
+            self.listener.pods_changed(now)
+
+    def observe(self, now: float, *, known: bool, with_pods: bool, lag: float) -> Workers:
+        """Hands over the measurements made since the last call. `lag` is that of the policy's queue."""
+        self.forget_finishes(now - REMEMBER_FINISHES - lag)
+        if known and self.is_quiet and not self._last_failure:
+            return NO_WORKERS
+        active = [pod for pod in self.living.values() if not pod.terminating]
+        unscheduled = [pod for pod in active if pod.stage is PodStage.UNSCHEDULED]
+        running_since = tuple(pod.running_since for pod in active if pod.running_since is not None)
+        queued_since = tuple(pod.created_at for pod in unscheduled if not pod.unschedulable)
+        workers = Workers(
+            unscheduled=len(unscheduled),
+            starting=max(len(active) - len(unscheduled) - len(running_since), 0),
+            running_since=running_since,
+            ready=self.ready,
+            terminating=len(self.living) - len(active),
+            unschedulable=len(unscheduled) - len(queued_since),
+            queued_since=queued_since,
+            finishes=tuple(sorted(self._finishes.values(), key=lambda finish: finish.at)),
+            last_failure=self._last_failure if self.backs_off(now) else None,
+            startups=self._startups,
+            runs=self._runs,
+            pods=tuple(PodFacts(p.name, p.stage, p.running_since, p.owner) for p in active)
+            if with_pods
+            else (),
+            known=known,
+        )
+        self._startups = self._runs = ()
+        return workers
+
+    def backs_off(self, since: float) -> bool:
+        """Whether a failure may have been holding the Job controller back at any time since then."""
+        return self._last_failure is not None and self._last_failure >= min(since, self._last_success)
+
+    def forget_finishes(self, before: float) -> None:
+        if any(finish.at < before for finish in self._finishes.values()):
+            self._finishes = {uid: end for uid, end in self._finishes.items() if end.at >= before}
+
+    def _finish(self, uid: str, pod: PodRecord, ended_at: float) -> None:
+        if pod.terminating and not pod.tracked:
+            return  # It was removed, and the Job counts it neither way.
+        if not pod.succeeded:
+            self._last_failure = max(ended_at, self._last_failure or 0)
+        elif not pod.terminating:
+            self._last_success = max(ended_at, self._last_success)
+            if pod.running_since is not None:
+                self._runs = (*self._runs[-_MOST_SAMPLES:], ended_at - pod.running_since)
+        if not pod.terminating:
+            self._finishes[uid] = Finish(
+                ended_at, pod.running_since, pod.succeeded, not pod.tracked, self.was_calm
+            )
+        # Nobody observes a standby's pods, or those of a Job without a policy.
+        if len(self._finishes) % _PRUNE_EVERY == 0:
+            self.forget_finishes(ended_at - 10 * REMEMBER_FINISHES)
+
+    def _acknowledge(self, uid: str, now: float) -> None:
+        finish = self._finishes.get(uid)
+        if finish is not None and not finish.acknowledged:
+            self._finishes[uid] = replace(finish, acknowledged=True)
+            if self.listener is not None:
+                self.listener.finish_acknowledged(finish, now)

@@ -1,0 +1,209 @@
+"""Any kind with `/scale`. Only metadata is watched, and `/scale` is read when the spec may have changed."""
+
+import contextlib
+from typing import Any
+
+from tenacity import AsyncRetrying, retry_if_exception_type
+
+from autoscaler.controller.cluster.caches import Caches
+from autoscaler.controller.cluster.hpas import HpaCache
+from autoscaler.controller.cluster.informer import Informer
+from autoscaler.controller.cluster.pod_cache import PodScope
+from autoscaler.controller.kinds.adapter import Adapter, Claims, Follower, Workload, is_older
+from autoscaler.controller.runtime.services import Services
+from autoscaler.core.model.actions import Resize
+from autoscaler.core.model.observation import Target, Workers
+from autoscaler.core.model.traits import SCALABLE, traits_of
+from autoscaler.kube import (
+    Guard,
+    KubeError,
+    KubeObject,
+    Metadata,
+    Priority,
+    Resource,
+    ScaleClient,
+    ScaleResizer,
+    Size,
+    Transient,
+)
+from autoscaler.kube.backoff import backoff
+from autoscaler.policy import Policy, Selector
+
+# For a kind whose pods cannot be found, every change of status needs a read.
+_STATUS_READ_SPACING = 1.0
+_MOST_UNSEEN_PODS = 100_000
+
+
+class ScalableWorkload(Workload):
+    """An object with `/scale`, and what was last read from there."""
+
+    __slots__ = (
+        "_adapter",
+        "_grown_at",
+        "_hpa",
+        "_observed",
+        "_outdated_at",
+        "_pods_selector",
+        "_read_at",
+        "_reading",
+        "_selector",
+        "_unreadable",
+    )
+
+    def __init__(self, adapter: "ScalableAdapter", metadata: Metadata) -> None:
+        resource = adapter.resource
+        super().__init__(
+            resource, metadata, traits_of(resource.kind) if resource.group == "apps" else SCALABLE
+        )
+        self._adapter = adapter
+        self._outdated_at: str | None = None  # The version from which `size` may be wrong.
+        self._read_at = ""  # The version that `size` is from.
+        self._reading = False
+        self._unreadable: str | None = None
+        self._selector: str | None = None
+        self._pods_selector: str | None = None  # What `pods` was chosen by.
+        self._observed = 0
+        self._grown_at = 0.0
+        self._hpa: str | None = None
+
+    @property
+    def is_readable(self) -> bool:
+        return self._adapter.holds(self) and not self._adapter.informer.refused
+
+    @property
+    def size_is_known(self) -> bool:
+        if self._unreadable is not None:
+            return True  # And so is why it is not.
+        # A Scale has no annotations, so a decision waits until the watch has caught up with the last read.
+        return (
+            self.size is not None and self._outdated_at is None and not is_older(self.version, self._read_at)
+        )
+
+    def follow(self, follower: Follower) -> None:
+        hpa, self._hpa = self._hpa, self._adapter.hpas().scaling(self.ref)
+        super().follow(follower)
+        if hpa != self._hpa:
+            self.changed()
+
+    def observe(self, policy: Policy, now: float) -> Target:
+        if self.pods is None:  # The kind publishes no selector, so its own count is all there is.
+            workers = Workers(running_since=(self._grown_at,) * min(self._observed, _MOST_UNSEEN_PODS))
+        else:
+            workers = self._workers(self.pods, policy, now)
+        return Target(
+            self.ref.uid,
+            self.traits,
+            self.ref.name,
+            self.size or 0,
+            workers,
+            annotations=self.annotations,
+            created_at=self.created_at,
+            ever_resized=self.generation > 1,
+            deleting=self.deleting,
+            hpa=self._hpa,
+            unreadable=self._unreadable,
+        )
+
+    async def resize(self, action: Resize, version: str, priority: Priority, guard: Guard) -> None:
+        size = await self._adapter.resizer.resize(
+            self.ref,
+            action.size,
+            resource_version=version,
+            priority=priority,
+            guard=lambda: self._hpa is None and guard(),
+        )
+        self._absorb(size)
+
+    async def reread(self, priority: Priority) -> None:
+        # A 404 is raised, as it may be only the subresource that has gone.
+        size = await self._adapter.resizer.read(self.ref, priority=priority)
+        if size.uid in ("", self.ref.uid):
+            self._absorb(size)
+        else:
+            self._adapter.remove(self.ref.uid)
+
+    def note_version(self, metadata: Metadata, *, relisted: bool) -> bool:
+        """Returns whether that is a reason to look at it again."""
+        version = metadata.resource_version
+        if relisted and is_older(version, self._read_at):
+            self._read_at, self.generation = "", -1  # etcd may have been restored.
+        if metadata.generation != self.generation or not metadata.generation:
+            self.generation = metadata.generation
+            if version != self._read_at and not is_older(version, self._read_at):
+                self._outdated_at = version
+        return version == self._read_at or self._needs_read()
+
+    def _absorb(self, size: Size) -> None:
+        if not self._adapter.holds(self) or is_older(size.resource_version, self._read_at):
+            return
+        if self.size is not None and size.replicas > self.size:
+            self._grown_at = self._adapter.services.clock.now()
+        self.size, self._selector, self._observed = size.replicas, size.selector, size.observed
+        self._read_at, self._unreadable = size.resource_version, None
+        if self._outdated_at is not None and not is_older(size.resource_version, self._outdated_at):
+            self._outdated_at = None
+        self.changed()
+
+    def _connect(self) -> None:
+        if not self._reading and self._needs_read():
+            self._reading = True
+            self._adapter.services.vital.spawn(self._read_while_needed(), "read scale")
+        if self._selector == self._pods_selector:
+            return
+        self._detach_pods()
+        self._pods_selector = self._selector
+        if self._selector is not None:
+            cache = self._adapter.pods(PodScope.OF_OTHER_KINDS)
+            with contextlib.suppress(ValueError):  # A custom resource may publish anything as its selector.
+                self._attach_pods(cache, cache.selected_by(Selector.parse(self._selector)))
+
+    def _detach_pods(self) -> None:
+        super()._detach_pods()
+        self._pods_selector = None
+
+    def _needs_read(self) -> bool:
+        without_pods = self._selector is None and is_older(self._read_at, self.version)
+        return self._adapter.holds(self) and (self._outdated_at is not None or without_pods)
+
+    async def _read_while_needed(self) -> None:
+        async def read() -> None:
+            try:
+                if self._needs_read():
+                    await self.reread(Priority.NORMAL)
+            except KubeError as error:
+                if not isinstance(error, Transient):
+                    self._unreadable = str(error)
+                    self.changed()
+                raise
+
+        try:
+            while self._needs_read():
+                await AsyncRetrying(retry=retry_if_exception_type(KubeError), wait=backoff(0.5, 30))(read)
+                if self._needs_read() or self._selector is None:
+                    await self._adapter.services.clock.sleep(_STATUS_READ_SPACING)
+        finally:
+            self._reading = False
+
+
+class ScalableAdapter(Adapter[ScalableWorkload]):
+    """The objects of one kind with `/scale`, in one namespace."""
+
+    def __init__(self, services: Services, caches: Caches, resource: Resource, claims: Claims) -> None:
+        super().__init__(services, caches, resource, KubeObject, claims)
+        self.resizer = ScaleResizer(ScaleClient(services.client, services.discovery))
+
+    def informers_for(self, policy: Policy) -> tuple[Informer[Any], ...]:
+        return self.informer, self.pods(PodScope.OF_OTHER_KINDS).informer, self.hpas().informer
+
+    def hpas(self) -> HpaCache:
+        return self._caches.open(
+            HpaCache, lambda: HpaCache(self.services, self._caches, self._claims.rematch_soon)
+        )
+
+    def _changed(self, item: KubeObject) -> None:
+        metadata = item.metadata
+        if (workload := self.by_uid.get(metadata.uid)) is None:
+            workload = self.by_uid[metadata.uid] = ScalableWorkload(self, metadata)
+        relabelled, changed = workload.update_metadata(metadata)
+        changed |= workload.note_version(metadata, relisted=not self.informer.current)
+        self._announce(workload, relabelled=relabelled, changed=changed)

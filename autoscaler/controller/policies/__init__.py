@@ -1,0 +1,1 @@
+"""From ConfigMaps to policies at work, and which target belongs to which."""

@@ -1,0 +1,165 @@
+"""One policy at work: the version in force, what the operator's config allows it, and its targets."""
+
+from typing import Any
+
+from autoscaler.controller.cluster.informer import Informer
+from autoscaler.controller.policies.poller import Poller, QueueKey
+from autoscaler.controller.policies.versions import PolicyVersions
+from autoscaler.controller.reconcile.budget import Budget, Budgets
+from autoscaler.controller.reconcile.mandate import Mandate
+from autoscaler.controller.reconcile.reconciler import Reconciler
+from autoscaler.controller.reconcile.target_state import TargetState
+from autoscaler.controller.runtime.services import Services
+from autoscaler.core.model.observation import Finding
+from autoscaler.core.model.readings import Missing
+from autoscaler.core.model.reasons import Reason
+from autoscaler.kube import Gone, Resource
+from autoscaler.policy import Policy
+from autoscaler.telemetry.reports import PolicyReport
+
+# A policy and its target are often applied moments apart.
+_NOT_FOUND_AFTER = 10.0
+# One tenant's broken kind must not freeze a budget for good.
+_UNSEEN_TARGETS_PATIENCE = 60.0
+
+
+class ManagedPolicy:
+    """A policy of a ConfigMap, from its first sighting until it is removed."""
+
+    def __init__(self, services: Services, budgets: Budgets, versions: PolicyVersions) -> None:
+        self.versions = versions
+        self.namespace = versions.config_map.namespace
+        self.resource: Resource | None = None  # What `target.kind` stands for, once that is known.
+        self.mandate = Mandate(services, versions.name)
+        self._services = services
+        self._budgets = budgets
+        self._poller = Poller(self.mandate, self.namespace, self._found_no_targets)
+        self._closed = False
+        self._empty_since: float | None = None
+        self._unseen_since: float | None = None
+
+    @property
+    def policy(self) -> Policy | None:
+        return None if self._closed else self.mandate.policy
+
+    def refresh(self) -> None:
+        """Take up the policy's text and the operator's config as they now are."""
+        self.versions.choose_version()
+        mandate, poller, policy = self.mandate, self._poller, self.versions.in_force
+        if policy is None:
+            return
+        old, old_refusal, old_hold = mandate.policy, poller.refusal, mandate.hold
+        mandate.policy = policy
+        if old is None or (old.target.kind, old.target.api_version) != (
+            policy.target.kind,
+            policy.target.api_version,
+        ):
+            self.resource = None
+        self._apply_refusals(policy)
+        if (old, old_refusal, old_hold) == (policy, poller.refusal, mandate.hold):
+            return
+        if old is None or old.queue != policy.queue or old_refusal != poller.refusal:
+            poller.drop_readings()
+        poller.ticker.stop()
+        poller.wake()
+
+    def depend_on(self, informers: tuple[Informer[Any], ...]) -> None:
+        """Called again whenever the health of one of them changes."""
+        self.mandate.informers = informers
+        if informers:
+            errors = [each.error for each in informers if each.error and not isinstance(each.error, Gone)]
+            lasting = any(each.refused or not each.synced for each in informers)
+            # A passing outage would raise an Event for every policy, on a server that is struggling.
+            self.versions.set_problem(Reason.WATCH_FAILED, str(errors[0]) if errors and lasting else None)
+        self._poller.wake()
+        if self.mandate.budget is not None:
+            self.mandate.budget.changed()
+
+    def role_changed(self) -> None:
+        """Another process has been deciding, or is about to."""
+        self._poller.drop_readings()
+        for reconciler in self._poller.reconcilers.values():
+            reconciler.forget()
+        self._poller.wake()
+        self.versions.tell()
+
+    def close(self) -> None:
+        """Its targets are taken from it at the next rematch."""
+        self._closed, self.mandate.informers = True, ()
+        self._poller.ticker.stop()
+        if self.mandate.budget is not None:
+            self.mandate.budget.remove_policy(self._holdings_are_known)
+
+    def adopt(self, state: TargetState, key: QueueKey) -> Reconciler:
+        reconciler = self._poller.open(key)
+        reconciler.add(state)
+        self._found_targets()
+        return reconciler
+
+    def release(self, state: TargetState, key: QueueKey, *, for_good: bool) -> None:
+        self._poller.reconcilers[key].remove(state, for_good=for_good)
+        self._poller.close_if_empty(key)
+
+    def overdue_by(self) -> float:
+        return self._poller.ticker.overdue_by()
+
+    def report(self) -> PolicyReport:
+        versions = self.versions
+        return PolicyReport(
+            self.namespace,
+            versions.name,
+            valid=Reason.INVALID_POLICY not in versions.problems,
+            in_force=self.policy is not None,
+            targets=sum(reconciler.targets for reconciler in self._poller.reconcilers.values()),
+            problems=tuple(versions.problems.values()),
+            warnings=tuple(map(str, versions.parsed.warnings)),
+        )
+
+    def _apply_refusals(self, policy: Policy) -> None:
+        refusals = self._services.reloader.refusals(policy, self.namespace)
+        source = "; ".join(str(each) for each in refusals if each.field.startswith("queue"))
+        budget = "; ".join(str(each) for each in refusals if each.field.startswith("budget"))
+        self._poller.refusal = Missing(Reason.SOURCE_UNAVAILABLE, source) if source else None
+        self.mandate.hold = Finding(Reason.BUDGET_UNAVAILABLE, budget) if budget else None
+        # An outsider holds nothing, or any namespace could drain a budget that it may not use.
+        outsider = any(each.field == "budget.name" for each in refusals)
+        self._draw_on(None if policy.budget is None or outsider else self._budgets.named(policy.budget.name))
+
+    def _draw_on(self, budget: Budget | None) -> None:
+        old, self.mandate.budget = self.mandate.budget, budget
+        if old is not None:
+            old.remove_policy(self._holdings_are_known)
+        if budget is not None:
+            budget.add_policy(self._holdings_are_known)
+        for reconciler in self._poller.reconcilers.values():
+            reconciler.follow_mandate()
+
+    def _holdings_are_known(self) -> bool:
+        """False if its targets may hold more than we can see just now."""
+        informers = self.mandate.informers
+        failing = any(not each.current and not each.refused for each in informers)
+        if not failing and (informers or Reason.UNKNOWN_KIND in self.versions.problems):
+            self._unseen_since = None
+            return True
+        now = self._services.clock.now()
+        self._unseen_since = self._unseen_since or now
+        return not self._poller.reconcilers and now - self._unseen_since >= _UNSEEN_TARGETS_PATIENCE
+
+    def _found_targets(self) -> None:
+        self._empty_since = None
+        self.versions.set_problem(Reason.TARGET_NOT_FOUND, None)
+
+    def _found_no_targets(self, policy: Policy) -> None:
+        target, now = policy.target, self._services.clock.now()
+        # A selector or a CronJob has no Jobs much of the time.
+        if (
+            target.name is None
+            or target.kind == "CronJob"
+            or Reason.POLICY_CONFLICT in self.versions.problems
+        ):
+            self._found_targets()
+        elif self._empty_since is None:
+            self._empty_since = now
+        elif now - self._empty_since >= _NOT_FOUND_AFTER:
+            message = f"namespace {self.namespace} has no {target.kind} named {target.name}"
+            self.versions.set_problem(Reason.TARGET_NOT_FOUND, message)

@@ -1,0 +1,1 @@
+"""One pass over a queue: observe, decide, apply, report."""

@@ -1,0 +1,216 @@
+"""One pass over the targets that share a queue: observe, `core.decide`, apply, report."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from autoscaler.controller.cluster.pod_set import REMEMBER_FINISHES
+from autoscaler.controller.kinds.adapter import Workload
+from autoscaler.controller.reconcile.budget import Budget
+from autoscaler.controller.reconcile.mandate import Mandate
+from autoscaler.controller.reconcile.target_state import TargetState
+from autoscaler.core.decide import decide
+from autoscaler.core.goals.estimates.learning import Learned
+from autoscaler.core.model.observation import Observation, Target, Workers
+from autoscaler.core.model.readings import Missing, Reading, says_the_same
+from autoscaler.core.plan import History
+from autoscaler.policy import Policy
+
+# A queue of thousands rests between passes, so that its pods' events cannot take the whole core.
+_MANY_TARGETS = 20
+_REST_PER_TARGET = 0.0005
+
+
+class QueueMemory(NamedTuple):
+    """What outlasts a queue's targets, for a CronJob's next run."""
+
+    learned: Learned = Learned()
+    departed: tuple[Target, ...] = ()  # With only their recent finishes.
+
+
+class Reconciler:
+    """The owner of one queue's targets. Watches and ticks only enqueue it."""
+
+    __slots__ = (
+        "_budget",
+        "_mandate",
+        "_on_tick",
+        "_reading",
+        "_rest_until",
+        "_states",
+        "_steady",
+        "_timer",
+        "memory",
+        "pods_changed_at",
+    )
+
+    def __init__(self, mandate: Mandate, memory: QueueMemory, reading: Reading | Missing | None) -> None:
+        self.memory = memory
+        self.pods_changed_at = 0.0
+        self._mandate = mandate
+        self._reading = reading
+        self._states: dict[str, TargetState] = {}
+        self._budget: Budget | None = mandate.budget
+        self._steady = self._on_tick = False
+        self._rest_until = 0.0
+        self._timer = mandate.services.timer(self._wake)
+
+    @property
+    def targets(self) -> int:
+        return len(self._states)
+
+    @property
+    def cost(self) -> float:
+        policy = self._mandate.policy
+        return policy.budget.cost if policy and policy.budget else 1.0
+
+    def add(self, state: TargetState) -> None:
+        self._states[state.workload.ref.uid] = state
+        self._keep_departed(each for each in self.memory.departed if each.uid != state.workload.ref.uid)
+        state.join(self._mandate)
+        if self._budget is not None:
+            self._budget.join(state.workload, self)
+        self.enqueue(urgent=False)
+
+    def remove(self, state: TargetState, *, for_good: bool) -> None:
+        """Unless `for_good`, another reconciler is about to add it."""
+        workload, policy = state.workload, self._mandate.policy
+        del self._states[workload.ref.uid]
+        state.leave()
+        if self._budget is not None:
+            self._budget.leave(workload, leaves_pods=for_good)
+        if policy is not None and workload.pods is not None and not workload.pods.is_quiet:
+            last = workload.observe(policy, self._mandate.services.clock.now())
+            if finishes := last.workers.finishes:
+                self._forget_departed(policy)
+                self._keep_departed(
+                    (*self.memory.departed, replace(last, workers=Workers(finishes=finishes)))
+                )
+        if for_good:
+            state.abandon()
+        if self._states:
+            self.enqueue(urgent=False)
+        else:
+            self._timer.cancel()  # It may be set for an ETA hours away, and would keep us in memory.
+
+    def follow_mandate(self) -> None:
+        """Call when the mandate's budget may have changed."""
+        old, self._budget = self._budget, self._mandate.budget
+        for state in self._states.values() if old is not self._budget else ():
+            if old is not None:
+                old.leave(state.workload, leaves_pods=False)
+            if self._budget is not None:
+                self._budget.join(state.workload, self)
+
+    def forget(self) -> None:
+        """Another process has been deciding meanwhile."""
+        for state in self._states.values():
+            state.forget()
+            if self._budget is not None:
+                self._budget.join(state.workload, self)
+
+    def drop_reading(self) -> None:
+        self._reading = None
+
+    def tick(self, reading: Reading | Missing | None) -> None:
+        unchanged = self._steady and says_the_same(reading, self._reading)
+        self._reading = reading
+        if not unchanged:
+            self._on_tick = True
+            self.enqueue(urgent=False)
+
+    def target_changed(self, workload: Workload, *, pods: bool) -> None:
+        if pods:
+            self.pods_changed_at = self._mandate.services.clock.now()
+        if not self._mandate.services.role.active:
+            workload.take_deleted_pods()  # Or they would pile up on a standby.
+        decision = self._states[workload.ref.uid].report.decision
+        shrinking = decision is not None and decision.demand.workers < decision.target.current
+        self.enqueue(urgent=shrinking or workload.traits.runs_to_completion)
+
+    def enqueue(self, *, urgent: bool) -> None:
+        self._steady = False
+        services = self._mandate.services
+        if services.role.active:
+            services.work.enqueue(self, urgent=urgent)
+
+    def can_decide(self) -> bool:
+        policy = self._mandate.policy
+        has_reading = self._reading is not None or (policy is not None and policy.queue is None)
+        return has_reading and bool(self._states) and self._mandate.can_decide()
+
+    def reconcile(self) -> None:
+        policy, now = self._mandate.policy, self._mandate.services.clock.now()
+        if now < self._rest_until:
+            self._timer.set(self._rest_until)
+            return
+        states = list(self._states.values())
+        if len(states) > _MANY_TARGETS:
+            # Finished Jobs pile up on a queue, and must not slow the drain steps of those that still run.
+            relevant = [state for state in states if not state.is_over]
+            self._rest_until = now + _REST_PER_TARGET * max(len(relevant) - _MANY_TARGETS, 0)
+            states = states if self._on_tick or not relevant else relevant
+        for state in states:
+            state.count_removals()
+        must_divide = self._budget is not None and self._budget.is_due
+        if (
+            policy
+            and self.can_decide()
+            and (must_divide or not all(state.is_in_flux(now) for state in states))
+        ):
+            self._pass(policy, states, now)
+
+    def _pass(self, policy: Policy, states: list[TargetState], now: float) -> None:
+        services, budget = self._mandate.services, self._budget
+        observation = self._observe(policy, states, now)
+        histories = {state.workload.ref.uid: state.history for state in states if state.history}
+        history, ledger = History(histories, self.memory.learned), budget.ledger() if budget else None
+
+        plan = decide(policy, observation, history, now, ledger)
+
+        self.memory, self._steady = QueueMemory(plan.history.learned, self.memory.departed), plan.steady
+        self._on_tick = self._on_tick and len(plan.decisions) < len(states)
+        for state in states:
+            state.remember(plan.history.targets.get(state.workload.ref.uid))
+        if budget is not None and ledger is not None:
+            budget.enter(ledger, plan.accounts, self, now)
+        for decision in plan.decisions:
+            self._states[decision.target.uid].record(decision)
+        for action in plan.actions:
+            self._states[action.decision.target.uid].apply(action)
+        if plan.look_again_at is not None:
+            self._timer.set(plan.look_again_at)
+        if services.on_decision is not None:
+            services.on_decision(policy, observation, history, now, plan)
+
+    def _observe(self, policy: Policy, states: list[TargetState], now: float) -> Observation:
+        services = self._mandate.services
+        self._forget_departed(policy)
+        return Observation(
+            self._reading,
+            tuple(state.observe(policy, now) for state in states),
+            services.lag.estimate.seconds,
+            self.memory.departed,
+            self._mandate.hold,
+            services.role.took_over_at,
+            self._on_tick,
+            services.clock.wall_offset(),
+        )
+
+    def _forget_departed(self, policy: Policy) -> None:
+        if self.memory.departed:
+            since = (
+                self._mandate.services.clock.now()
+                - REMEMBER_FINISHES
+                - (policy.queue.lag if policy.queue else 0)
+            )
+            self._keep_departed(
+                each for each in self.memory.departed if each.workers.finishes[-1].at >= since
+            )
+
+    def _keep_departed(self, departed: Iterable[Target]) -> None:
+        self.memory = QueueMemory(self.memory.learned, tuple(departed))
+
+    def _wake(self) -> None:
+        self.enqueue(urgent=True)

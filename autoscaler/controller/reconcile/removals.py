@@ -1,0 +1,73 @@
+"""Telling which deleted pods were removed by a write of ours."""
+
+from dataclasses import dataclass
+
+from autoscaler.controller.cluster.pod_record import PodRecord
+from autoscaler.core.model.actions import Resize
+from autoscaler.core.model.observation import PodStage
+from autoscaler.core.model.traits import Victims
+from autoscaler.policy import Mode
+
+# How long after a shrink a deletion is put down to it. An ordered StatefulSet sheds one pod at a time.
+WINDOW = 30.0
+ORDERED_WINDOW = 3600.0
+# A lagging Job controller can delete a pod that has just succeeded, and lose its completion. It does so
+# straight after taking its finalizer off; whoever tidies up finished pods comes later.
+JUST_RELEASED = 0.5
+
+
+@dataclass(frozen=True, slots=True)
+class Removal:
+    """A started pod that a shrink removed."""
+
+    pod: str
+    mode: Mode
+    was_idle: bool
+
+
+@dataclass(slots=True, eq=False)
+class _Shrink:
+    """A write that may yet cost pods."""
+
+    decided_at: float
+    mode: Mode
+    pods: int  # How many it can still account for.
+    idle: frozenset[str]
+    until: float
+
+
+class Removals:
+    """One target's recent shrinks, against which its deleted pods are counted."""
+
+    def __init__(self) -> None:
+        self._shrinks: list[_Shrink] = []
+
+    def expect(self, resize: Resize, now: float) -> None:
+        """Call before the write is sent: a pod can go before the reply comes."""
+        decision = resize.decision
+        window = ORDERED_WINDOW if decision.target.traits.victims is Victims.HIGHEST_ORDINALS else WINDOW
+        self.retract(resize)
+        idle = frozenset(decision.idle_pods)
+        self._shrinks = [
+            *self._open(now),
+            _Shrink(decision.at, decision.demand.policy.mode, resize.removes, idle, now + window),
+        ]
+
+    def retract(self, resize: Resize) -> None:
+        """The write did not land."""
+        self._shrinks = [shrink for shrink in self._shrinks if shrink.decided_at != resize.decision.at]
+
+    def attribute(self, pod: PodRecord, at: float) -> Removal | None:
+        """The removal, if the pod had started and we caused it."""
+        if pod.ended_at is not None and (pod.released_at is None or at - pod.released_at > JUST_RELEASED):
+            return None
+        if not (shrinks := self._open(at)):
+            return None
+        shrink = next((each for each in shrinks if pod.name in each.idle), shrinks[-1])
+        shrink.pods -= 1
+        if pod.stage is PodStage.UNSCHEDULED:
+            return None
+        return Removal(pod.name, shrink.mode, pod.name in shrink.idle)
+
+    def _open(self, now: float) -> list[_Shrink]:
+        return [shrink for shrink in self._shrinks if shrink.pods > 0 and shrink.until > now]

@@ -1,0 +1,145 @@
+"""Events, log lines and the status of one target. docs/reasons.md lists the Events."""
+
+from enum import StrEnum
+
+from autoscaler.controller.reconcile.mandate import Mandate
+from autoscaler.controller.reconcile.removals import Removal
+from autoscaler.core.model.actions import Resize
+from autoscaler.core.model.decision import Decision
+from autoscaler.core.model.observation import Finding
+from autoscaler.core.model.readings import Reading
+from autoscaler.core.model.reasons import Reason
+from autoscaler.kube import ObjectRef
+from autoscaler.policy import Mode
+from autoscaler.telemetry.reports import TargetReport
+from autoscaler.telemetry.status import keep
+
+
+class EventReason(StrEnum):
+    """The Events' own reasons. Each condition and policy problem is a Warning under its reason too."""
+
+    SCALED_UP = "ScaledUp"
+    SCALED_DOWN = "ScaledDown"
+    DRY_RUN = "DryRun"
+    WORK_INTERRUPTED = "WorkInterrupted"
+    LEFT_AT_ZERO = "LeftAtZero"
+
+
+class Reporter:
+    """The writer of one target's `TargetReport`, which telemetry reads."""
+
+    __slots__ = ("_mandate", "_ref", "_warned", "report")
+
+    def __init__(self, ref: ObjectRef, mandate: Mandate) -> None:
+        self._ref = ref
+        self._warned: tuple[Reason, ...] = ()
+        self.report = TargetReport(ref.namespace, ref.resource.kind, ref.name, mandate.name)
+        self.move_to(mandate)
+
+    def move_to(self, mandate: Mandate) -> None:
+        self._mandate, self.report.policy = mandate, mandate.name
+
+    def forget(self) -> None:
+        self._warned = ()
+        self.report.decision = self.report.write_failure = None
+
+    def decided(self, decision: Decision) -> None:
+        report, dry_run = self.report, decision.demand.policy.dry_run
+        previous, report.decision = report.decision, decision
+        resized = previous is None or previous.desired != decision.desired
+        # A change is kept when it has been applied.
+        if (
+            previous
+            and (resized or previous.reason != decision.reason)
+            and (dry_run or not decision.changes_target)
+        ):
+            keep(report, decision, applied=False)
+        if dry_run and resized and decision.changes_target:
+            self._tell_change("would scale", EventReason.DRY_RUN, "would set ", decision, decision.desired)
+        if dry_run or not decision.changes_target:
+            report.write_failure = None
+        if decision.conditions or self._warned:
+            for condition in decision.conditions:
+                if condition.reason not in self._warned and condition.reason is not Reason.PARKED:
+                    self._warn(condition)
+            self._warned = tuple(condition.reason for condition in decision.conditions)
+
+    def resized(self, resize: Resize) -> None:
+        report, grew = self.report, resize.size > resize.before
+        report.scale_ups += grew
+        report.scale_downs += not grew
+        report.write_failure = None
+        keep(report, resize.decision, applied=True)
+        reason = EventReason.SCALED_UP if grew else EventReason.SCALED_DOWN
+        self._tell_change("scaled", reason, "", resize.decision, resize.size)
+
+    def write_failed(self, error: Exception) -> None:
+        self._mandate.services.metrics.errors.labels("write").inc()
+        failure = Finding(Reason.WRITE_FAILED, str(error))
+        if self.report.write_failure is None:
+            self._warn(failure)
+        self.report.write_failure = failure
+
+    def removed(self, removal: Removal) -> None:
+        self.report.removed_pods += 1
+        self.report.interrupted_pods += not removal.was_idle
+        if not removal.was_idle and removal.mode is not Mode.IMMEDIATE:
+            message = (
+                f"a shrink removed the started pod {removal.pod}, which mode {removal.mode} meant to keep"
+            )
+            fields = {"pod": removal.pod, "mode": removal.mode.value}
+            self._tell_warning("work interrupted", EventReason.WORK_INTERRUPTED, message, fields)
+
+    def left_at_zero(self) -> None:
+        message = f"policy {self.report.policy} no longer applies, and nothing will scale this up from 0"
+        self._tell_warning("left at zero", EventReason.LEFT_AT_ZERO, message, {})
+
+    def _warn(self, finding: Finding) -> None:
+        if self._mandate.may_warn():
+            fields = {"reason": finding.reason.value, "message": finding.message}
+            self._tell_warning("needs attention", finding.reason, finding.message, fields)
+
+    def _tell_warning(self, event: str, reason: str, message: str, fields: dict[str, str]) -> None:
+        services = self._mandate.services
+        services.log.warning(event, **self._names(), **fields)
+        services.events.record(self._ref, "Warning", reason, message)
+
+    def _tell_change(
+        self, event: str, reason: EventReason, prefix: str, decision: Decision, size: int
+    ) -> None:
+        services = self._mandate.services
+        services.log.info(event, **self._names(), **_fields(decision, size))
+        if not decision.follows_cap:
+            services.events.record(self._ref, "Normal", reason, prefix + _describe(decision, size))
+
+    def _names(self) -> dict[str, str]:
+        report = self.report
+        return {
+            "namespace": report.namespace,
+            "kind": report.kind,
+            "name": report.name,
+            "policy": report.policy,
+        }
+
+
+def _describe(decision: Decision, size: int) -> str:
+    target = decision.target
+    text = f"{target.traits.size_field} {target.current} -> {size} ({decision.reason}): {decision.message}"
+    # Being parked is routine, so it is told with the change and has no Warning of its own.
+    parked = [condition.message for condition in decision.conditions if condition.reason is Reason.PARKED]
+    return "; ".join([text, *parked])
+
+
+def _fields(decision: Decision, size: int) -> dict[str, object]:
+    queue, target = decision.demand.queue, decision.target
+    return {
+        "from": target.current,
+        "to": size,
+        "reason": decision.reason.value,
+        "message": decision.message,
+        "depth": queue.depth if isinstance(queue, Reading) else None,
+        "in_flight": queue.in_flight if isinstance(queue, Reading) else None,
+        "started": target.workers.started,
+        "remaining_completions": decision.demand.bounds.cap,
+        "stages": " ".join(f"{stage.step}={stage.workers}" for stage in decision.stages),
+    }

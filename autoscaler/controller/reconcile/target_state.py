@@ -1,0 +1,145 @@
+"""Everything that is remembered about one target, and the outcomes of the writes to it."""
+
+from collections.abc import Awaitable
+
+from msgspec.structs import replace
+
+from autoscaler.controller.actions.resize import resize
+from autoscaler.controller.actions.write import Outcome, Phase, Write
+from autoscaler.controller.kinds.adapter import Workload
+from autoscaler.controller.reconcile.mandate import Mandate
+from autoscaler.controller.reconcile.removals import Removals
+from autoscaler.controller.reconcile.reporting import Reporter
+from autoscaler.core.model.actions import Resize
+from autoscaler.core.model.decision import Decision
+from autoscaler.core.model.history import TargetHistory
+from autoscaler.core.model.observation import NOTHING_PENDING, JobPhase, Target
+from autoscaler.core.model.reasons import Reason
+from autoscaler.core.plan import after_resize
+from autoscaler.kube import KubeError, Transient
+from autoscaler.policy import Policy
+from autoscaler.telemetry.reports import TargetReport
+
+
+class TargetState:
+    """A target that a policy holds. Only the reconciler of its queue calls what changes it."""
+
+    __slots__ = ("_history", "_mandate", "_removals", "_reporter", "_tenure", "_write", "workload")
+
+    def __init__(self, workload: Workload, mandate: Mandate) -> None:
+        self.workload = workload
+        self._mandate = mandate
+        self._tenure = 0  # Rises when it leaves a queue, which voids what was decided there.
+        self._history: TargetHistory | None = None
+        self._write = Write()
+        self._removals: Removals | None = None
+        self._reporter = Reporter(workload.ref, mandate)
+
+    @property
+    def history(self) -> TargetHistory | None:
+        return self._history
+
+    @property
+    def report(self) -> TargetReport:
+        return self._reporter.report
+
+    @property
+    def is_over(self) -> bool:
+        """Whether it has finished, and can no longer bear on the other targets of its queue."""
+        decision, pods = self.report.decision, self.workload.pods
+        finished = decision is not None and decision.reason is Reason.FINISHED and not decision.conditions
+        return finished and (pods is None or pods.is_quiet)
+
+    def is_in_flux(self, now: float) -> bool:
+        """Whatever ends that enqueues it again."""
+        return self._write.phase(now) is Phase.SENDING or not self.workload.size_is_known
+
+    def join(self, mandate: Mandate) -> None:
+        self._mandate = mandate
+        self._reporter.move_to(mandate)
+
+    def leave(self) -> None:
+        self._tenure += 1
+
+    def abandon(self) -> None:
+        """No policy holds it any more."""
+        workload, decision = self.workload, self.report.decision
+        was_scaling = decision and not decision.demand.policy.dry_run and self._mandate.services.role.active
+        lives_on = (
+            workload.is_readable and not workload.deleting and workload.job.phase is not JobPhase.FINISHED
+        )
+        if was_scaling and lives_on and workload.size == 0:
+            self._reporter.left_at_zero()
+        workload.unfollow()
+
+    def forget(self) -> None:
+        """Start afresh, as after a restart."""
+        self._history = None
+        self._write.reset()
+        self._reporter.forget()
+
+    def count_removals(self) -> None:
+        for pod, at in self.workload.take_deleted_pods():
+            if self._removals is not None and (removal := self._removals.attribute(pod, at)):
+                self._reporter.removed(removal)
+                self.workload.note_removal(pod, removal.mode)
+
+    def observe(self, policy: Policy, now: float) -> Target:
+        workload, write = self.workload, self._write
+        in_flux = self.is_in_flux(now)
+        if not in_flux and (landed := write.resolve(workload.version, workload.size, now)):
+            self._resized(landed, now)
+        target, pending = workload.observe(policy, now), write.pending()
+        if in_flux or pending is not NOTHING_PENDING:
+            return replace(target, in_flux=in_flux, pending=pending)
+        return target
+
+    def remember(self, history: TargetHistory | None) -> None:
+        self._history = history
+
+    def record(self, decision: Decision) -> None:
+        self._reporter.decided(decision)
+        if not decision.changes_target or decision.demand.policy.dry_run:
+            self._write.nothing_to_write()
+
+    def apply(self, action: Resize) -> None:
+        mandate, tenure = self._mandate, self._tenure
+        services = mandate.services
+
+        def is_wanted() -> bool:
+            same_policy = self._tenure == tenure and mandate.policy is action.decision.demand.policy
+            return same_policy and mandate.can_decide()
+
+        def on_sending() -> None:
+            if action.removes:
+                self._removals = self._removals or Removals()
+                self._removals.expect(action, services.clock.now())
+
+        self._write.start(action, self.workload.version)
+        sending = resize(services, self.workload, action, is_wanted, on_sending)
+        services.chores.spawn(self._await_outcome(action, sending), "write")
+
+    async def _await_outcome(self, action: Resize, sending: Awaitable[None]) -> None:
+        services, error = self._mandate.services, None
+        try:
+            await sending
+        except Exception as raised:
+            error = raised
+        now = services.clock.now()
+        outcome = self._write.end(error, now)
+        services.metrics.writes.labels(outcome).inc()
+        if error is None:
+            services.metrics.write_duration.observe(now - action.decision.at)
+            self._resized(action, now)
+        elif not isinstance(error, KubeError):
+            services.supervisor.report(error)
+        elif outcome is Outcome.FAILED and self.workload.is_readable:
+            self._reporter.write_failed(error)
+        if self._removals and error is not None and not isinstance(error, Transient):
+            self._removals.retract(action)
+        self.workload.changed()
+
+    def _resized(self, action: Resize, now: float) -> None:
+        if self._history is not None:
+            self._history = after_resize(self._history, action, now)
+        self._reporter.resized(action)

@@ -1,0 +1,1 @@
+"""What every part of one controller shares: settings, the clock, tasks and the work queue."""

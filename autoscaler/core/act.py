@@ -1,0 +1,50 @@
+"""From a decision to its actions, and to the times at which it runs out."""
+
+from collections.abc import Iterator
+
+from autoscaler.core.model.actions import Action, MarkIdle, Resize
+from autoscaler.core.model.decision import Decision, Step
+from autoscaler.core.model.traits import Victims
+from autoscaler.policy import Mode
+
+# For deletion costs to reach the ReplicaSet controller's cache, beyond its measured lag.
+_SPREAD = 0.1
+
+
+def actions_for(decision: Decision, *, on_tick: bool) -> list[Action]:
+    target, policy = decision.target, decision.demand.policy
+    if not decision.changes_target or policy.dry_run or decision.at < target.pending.retry_at:
+        return []
+    if decision.follows_cap:  # It changes nothing, so it is not worth a write for each completion.
+        return [Resize(decision, decision.desired)] if on_tick or target.pending.failed else []
+    shrinks = decision.desired < target.current
+    protects = shrinks and policy.mode is not Mode.IMMEDIATE
+    # A drain step races the Job controller, and so does the taking back of one.
+    urgent = target.traits.runs_to_completion and (protects or decision.stages[-1].step is Step.FLOOR)
+    # A Job may have made pods that we have not seen, and its finalizers tell our deletions from others'.
+    pods = target.current if target.traits.runs_to_completion else min(target.workers.active, target.current)
+    removes = max(pods - decision.desired, 0)
+    return [Resize(decision, decision.desired, _marks(decision), protects, urgent, removes)]
+
+
+def _marks(decision: Decision) -> MarkIdle | None:
+    target, idle = decision.target, decision.idle_pods
+    if target.traits.victims is not Victims.LOWEST_COST or not 0 < len(idle) < target.workers.active:
+        return None
+    victims = idle[: max(target.workers.active - decision.desired, 0)]
+    return MarkIdle(victims, _SPREAD + decision.controller_lag)
+
+
+def look_again_at(decision: Decision) -> Iterator[float]:
+    """The moments at which time alone changes something, and which no tick is sure to meet."""
+    demand, pending, now = decision.demand, decision.target.pending, decision.at
+    if decision.recheck_at is not None:
+        yield decision.recheck_at
+    if pending.lost_at is not None:
+        yield pending.lost_at
+    if decision.changes_target and now < pending.retry_at:
+        yield pending.retry_at
+    if demand.eta is not None and decision.steady:  # Pods that overrun raise no event.
+        yield max(demand.eta - decision.wall_offset, now + demand.policy.interval)
+    if decision.share is not None and now < decision.history.given_up[1]:
+        yield decision.history.given_up[1]

@@ -1,0 +1,30 @@
+"""What a decision asks to have done to the cluster."""
+
+from msgspec import Struct
+
+from autoscaler.core.model.decision import Decision
+
+
+class MarkIdle(Struct, frozen=True, gc=False):
+    """Giving these pods, and no others, the lowest deletion cost."""
+
+    pods: tuple[str, ...]
+    spreads_within: float  # Seconds for the marks to reach the cache that Kubernetes deletes by.
+
+
+class Resize(Struct, frozen=True, gc=False):
+    """Setting a target's size."""
+
+    decision: Decision
+    size: int
+    first: MarkIdle | None = None
+    protects: bool = False  # It spares the pods that were observed, so a pod's arrival or start voids it.
+    urgent: bool = False  # It races the Job controller.
+    removes: int = 0  # The most pods that Kubernetes may delete for it.
+
+    @property
+    def before(self) -> int:
+        return self.decision.target.current
+
+
+Action = Resize

@@ -1,0 +1,46 @@
+"""What `decide` returns, and how the outcome of an action enters the next call."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from autoscaler.core.budget.ledger import Account
+from autoscaler.core.goals.estimates.learning import Learned
+from autoscaler.core.model.actions import Action, Resize
+from autoscaler.core.model.decision import Decision
+from autoscaler.core.model.history import TargetHistory
+from autoscaler.core.shrink.drain.job_controller import BATCH_PERIOD
+
+
+class History(Struct, frozen=True, gc=False):
+    """What is remembered of one queue and its targets. A target without an entry starts from its size."""
+
+    targets: Mapping[str, TargetHistory] = {}
+    learned: Learned = field(default_factory=Learned)
+
+
+class Plan(Struct, frozen=True, gc=False):
+    """The result of one pass over a queue."""
+
+    decisions: Sequence[Decision]  # None for a target in flux, or one that waits for its budget's division.
+    actions: Sequence[Action]
+    look_again_at: float | None  # Even if nothing changes and no tick comes.
+    history: History
+    accounts: Mapping[str, Account]  # Those of the budget that have changed, by UID.
+    steady: bool  # A tick that reads the same would decide the same.
+
+
+def after_resize(history: TargetHistory, resize: Resize, now: float) -> TargetHistory:
+    """Only a write that succeeded counts against a rate limit."""
+    step, given_up = resize.size - resize.before, history.given_up
+    if step < 0:
+        largest = max(resize.before, given_up[0] if now < given_up[1] else 0)
+        given_up = (largest, now + BATCH_PERIOD + resize.decision.controller_lag)
+    changes = (*history.recent_changes(now), (now, step))
+    return replace(history, changes=changes, written=resize.size, given_up=given_up)
+
+
+def record_resize(history: History, resize: Resize, now: float) -> History:
+    uid = resize.decision.target.uid
+    return replace(history, targets={**history.targets, uid: after_resize(history.targets[uid], resize, now)})
