@@ -41,7 +41,8 @@ def _on_goal(policy: Policy, queue: QueueSpec) -> Iterator[Problem]:
             "is not set, so itemsPerWorker overlooks busy workers",
             "add a query for the items being worked on",
         )
-    if policy.goal.max_wait is None or policy.worker.lifetime is Lifetime.ONE_ITEM:
+    lifetime = policy.worker.lifetime or (Lifetime.ONE_ITEM if policy.target.launch else None)
+    if policy.goal.max_wait is None or lifetime is Lifetime.ONE_ITEM:
         return
     if lacking := policy.lacking_for_long_lived():
         yield warning(

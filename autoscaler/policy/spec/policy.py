@@ -133,7 +133,7 @@ class WorkerSpec(Section):
     """Hints about the workers, and how long they live."""
 
     lifetime: Annotated[Lifetime, BeforeValidator(partial(read_choice, Lifetime))] | None = Field(
-        default=None, description="Default: one-item for Jobs with completions, else long-lived."
+        default=None, description="Default: one-item with completions or launch, else long-lived."
     )
     concurrency: f.PositiveCount = Field(default=1, description="Items that one worker handles at once.")
     item_duration: f.PositiveDuration | None = Field(
@@ -205,7 +205,7 @@ class Policy(Section):
     goal: GoalSpec = Field(description="The outcome to reach.")
     worker: WorkerSpec = Field(default_factory=WorkerSpec, description="Hints about the workers.")
     min: f.Count | None = Field(
-        default=None, description="Default: 0, but 1 for a Job without completions or of a CronJob."
+        default=None, description="Default: 0, but 1 for a resized Job without completions or of a CronJob."
     )
     max: f.Count = Field(description="The most workers for each target.")
     interval: Annotated[f.Duration, f.at_least(1, "s")] = Field(
@@ -229,6 +229,7 @@ class Policy(Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         _check_bounds(self.min, self.max)
+        self._check_launch()
         self._check_goal()
         self._check_mode()
         for index, window in enumerate(self.schedule):
@@ -239,6 +240,23 @@ class Policy(Section):
                     field=f"schedule.{index}.min",
                 )
         return self
+
+    def _check_launch(self) -> None:
+        if not self.target.launch:
+            return
+        if self.goal.is_deadline:
+            raise FieldError(
+                "a deadline needs work that ends, and target.launch is for a queue that never does",
+                "use goal.maxWait",
+                field="goal.finishWithin" if self.goal.finish_by is None else "goal.finishBy",
+            )
+        for name, value in (("mode", self.scale_down.mode), ("maxPerMinute", self.scale_down.max_per_minute)):
+            if value is not None:
+                raise FieldError(
+                    "launched workers exit by themselves, and none is removed",
+                    "remove it",
+                    field=f"scaleDown.{name}",
+                )
 
     def _check_goal(self) -> None:
         batch, queue = self.target.is_batch, self.queue

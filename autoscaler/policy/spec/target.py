@@ -53,6 +53,7 @@ class TargetSpec(Section):
     )
     selector: SelectorField | None = Field(default=None, description="A label selector, as for kubectl -l.")
     elastic: Flag = Field(default=False, description="Indexed Job: move completions with parallelism.")
+    launch: Flag = Field(default=False, description="CronJob: create a Job from it for each worker.")
 
     @property
     def is_batch(self) -> bool:
@@ -82,4 +83,12 @@ class TargetSpec(Section):
             raise FieldError(f"v1 has no {self.kind}", "remove it: it is discovered", field="apiVersion")
         if self.elastic and not self.is_batch:
             raise FieldError("applies only to Indexed Jobs", "remove it", field="elastic")
+        if self.launch and not (self.is_batch and self.kind == "CronJob"):
+            raise FieldError(
+                f"creates Jobs from a CronJob, and the target is a {self.kind}",
+                "put the Job's spec in a suspended CronJob's jobTemplate, and target that",
+                field="launch",
+            )
+        if self.launch and self.elastic:
+            raise FieldError("cannot be used with target.launch", "remove it", field="elastic")
         return self
