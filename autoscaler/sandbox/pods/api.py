@@ -42,7 +42,7 @@ class PodPlan(msgspec.Struct, rename="camel"):
     scheduling_gates: list[dict[str, str]] = []
 
 
-class ContainerStatus(msgspec.Struct):
+class ContainerReport(msgspec.Struct):
     """What a kubelet says of one container."""
 
     ready: bool = False
@@ -53,7 +53,7 @@ class PodPhase(msgspec.Struct, rename="camel"):
     """The part of a pod's status that a node reads."""
 
     phase: str = "Pending"
-    container_statuses: list[ContainerStatus] = []
+    container_statuses: list[ContainerReport] = []
 
     @property
     def over(self) -> bool:

@@ -9,7 +9,7 @@ from autoscaler.sandbox.errors import SandboxError
 from autoscaler.sandbox.pods.api import NodePod
 from autoscaler.sandbox.pods.follower import PodFollower
 from autoscaler.sandbox.sandbox import Sandbox
-from autoscaler.sandbox.standin.status import Stage, status_at
+from autoscaler.sandbox.standin.status import PodStep, status_at
 from autoscaler.sandbox.standin.worker import PodProcess
 from autoscaler.sandbox.work.ledger import PodHistory
 
@@ -44,7 +44,7 @@ class BaseNode(PodFollower):
             worker.record.bound = asked
         return worker.record.bound is not None
 
-    async def _report(self, worker: PodProcess, *stages: Stage) -> bool:
+    async def _report(self, worker: PodProcess, *stages: PodStep) -> bool:
         """Write those stages that are still ahead. Return False if the pod turns out to be deleted."""
         present = True
         for stage in stages:
@@ -57,12 +57,12 @@ class BaseNode(PodFollower):
     async def _exit(self, worker: PodProcess) -> None:
         """The first of the two writes with which a kubelet ends a pod."""
         if not worker.deleted.done():
-            await self._report(worker, Stage.EXITED)
+            await self._report(worker, PodStep.EXITED)
 
     async def _end(self, worker: PodProcess) -> None:
         record = worker.record
         record.ended = record.ended or time.time()
-        if not await self._report(worker, Stage.ENDED):
+        if not await self._report(worker, PodStep.ENDED):
             # The deletion came first, even if the watch has yet to say so.
             record.deleted = min(record.deleted or record.ended, record.ended)
             if worker.final_attempt:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from autoscaler.sandbox.errors import SandboxError
 from autoscaler.sandbox.sandbox import Sandbox
 from autoscaler.sandbox.standin.base_node import BaseNode
-from autoscaler.sandbox.standin.status import Stage, unschedulable
+from autoscaler.sandbox.standin.status import PodStep, unschedulable
 from autoscaler.sandbox.standin.worker import TERMINATED, PodProcess
 
 
@@ -31,30 +31,30 @@ class ManualNode(BaseNode):
 
     def prepare(self, *names: str) -> None:
         """Report pods as Initialized, with their containers in ContainerCreating."""
-        self._move(names, Stage.CREATING)
+        self._move(names, PodStep.CREATING)
 
     def ready(self, *names: str) -> None:
-        self._move(names, Stage.RUNNING)
+        self._move(names, PodStep.RUNNING)
 
     def exit(self, *names: str, exit_code: int = 0) -> None:
         """Report pods' containers as terminated. The pods stay Running until `finish` or `fail`."""
-        self._move(names, Stage.EXITED, exit_code)
+        self._move(names, PodStep.EXITED, exit_code)
 
     def finish(self, *names: str) -> None:
-        self._move(names, Stage.ENDED)
+        self._move(names, PodStep.ENDED)
 
     def fail(self, *names: str, exit_code: int = 1) -> None:
-        self._move(names, Stage.ENDED, exit_code)
+        self._move(names, PodStep.ENDED, exit_code)
 
     def remove(self, *names: str) -> None:
         for name in names:
             self._call(self._api.remove(self._call(self._find(name)).pod.metadata))
 
-    def _move(self, names: Sequence[str], stage: Stage | None, exit_code: int = 0) -> None:
+    def _move(self, names: Sequence[str], stage: PodStep | None, exit_code: int = 0) -> None:
         for name in names:
             self._call(self._advance(name, stage, exit_code))
 
-    async def _advance(self, name: str, stage: Stage | None, exit_code: int) -> None:
+    async def _advance(self, name: str, stage: PodStep | None, exit_code: int) -> None:
         worker = await self._find(name)
         if not await self._bind(worker):
             raise SandboxError(f"Pod {name} cannot be bound: it has a scheduling gate, or was deleted")
@@ -62,15 +62,15 @@ class ManualNode(BaseNode):
         worker.record.ungated = min(filter(None, (worker.record.ungated, worker.record.bound)))
         if stage is None:
             return
-        await self._report(worker, Stage.CREATING)
-        if stage >= Stage.RUNNING:
+        await self._report(worker, PodStep.CREATING)
+        if stage >= PodStep.RUNNING:
             worker.start()
-            await self._report(worker, Stage.RUNNING)
-        if stage >= Stage.EXITED:
+            await self._report(worker, PodStep.RUNNING)
+        if stage >= PodStep.EXITED:
             worker.exit(exit_code)
-            if not (self.end_in_one_write and stage is Stage.ENDED):
+            if not (self.end_in_one_write and stage is PodStep.ENDED):
                 await self._exit(worker)
-        if stage is Stage.ENDED:
+        if stage is PodStep.ENDED:
             await self._end(worker)
 
     async def _run(self, worker: PodProcess) -> None:

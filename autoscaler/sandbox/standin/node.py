@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from autoscaler.sandbox.errors import SandboxError
 from autoscaler.sandbox.sandbox import Sandbox
 from autoscaler.sandbox.standin.base_node import BaseNode
-from autoscaler.sandbox.standin.status import Stage, unschedulable
+from autoscaler.sandbox.standin.status import PodStep, unschedulable
 from autoscaler.sandbox.standin.worker import Behaviour, PodProcess
 from autoscaler.sandbox.work.queue import Queue
 
@@ -100,10 +100,10 @@ class Node(BaseNode):
         behaviour = next((each for each in self._behaviours if each.labels.items() <= labels), None)
         startup = self.startup if behaviour is None or behaviour.startup is None else behaviour.startup
         if startup > 0:
-            started, _ = await asyncio.gather(worker.pause(startup), self._report(worker, Stage.CREATING))
+            started, _ = await asyncio.gather(worker.pause(startup), self._report(worker, PodStep.CREATING))
             if not started:
                 await worker.run(None)
                 return
         worker.start()
         # As on a real node, the work does not wait for the status to be written.
-        await asyncio.gather(self._report(worker, Stage.CREATING, Stage.RUNNING), worker.run(behaviour))
+        await asyncio.gather(self._report(worker, PodStep.CREATING, PodStep.RUNNING), worker.run(behaviour))

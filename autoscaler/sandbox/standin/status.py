@@ -14,7 +14,7 @@ _SUCCESS = ("Succeeded", "PodCompleted", "Completed")
 _FAILURE = ("Failed", "PodFailed", "Error")
 
 
-class Stage(IntEnum):
+class PodStep(IntEnum):
     """One write of a bound pod's status."""
 
     CREATING = 1
@@ -27,12 +27,12 @@ class Stage(IntEnum):
     """Succeeded or Failed."""
 
 
-def status_at(stage: Stage, pod: NodePod, history: PodHistory) -> dict[str, Any]:
+def status_at(stage: PodStep, pod: NodePod, history: PodHistory) -> dict[str, Any]:
     bound = history.bound or history.created
     started, exited = history.started or bound, history.exited or bound
-    ready = stage is Stage.RUNNING
+    ready = stage is PodStep.RUNNING
     state: dict[str, Any]
-    if stage is Stage.CREATING:
+    if stage is PodStep.CREATING:
         phase, why, since = "Pending", "ContainersNotReady", bound
         state = {"waiting": {"reason": "ContainerCreating"}}
     elif ready:
@@ -40,7 +40,7 @@ def status_at(stage: Stage, pod: NodePod, history: PodHistory) -> dict[str, Any]
         state = {"running": {"startedAt": _rfc3339(started)}}
     else:
         last, why, reason = _FAILURE if history.exit_code else _SUCCESS
-        phase, since = last if stage is Stage.ENDED else "Running", exited
+        phase, since = last if stage is PodStep.ENDED else "Running", exited
         times = {"startedAt": _rfc3339(started), "finishedAt": _rfc3339(exited)}
         state = {"terminated": {"exitCode": history.exit_code, "reason": reason, **times}}
     return {
@@ -48,7 +48,7 @@ def status_at(stage: Stage, pod: NodePod, history: PodHistory) -> dict[str, Any]
         "startTime": _rfc3339(bound),
         "hostIP": _HOST_IP,
         "hostIPs": [{"ip": _HOST_IP}],
-        **({"podIP": _POD_IP, "podIPs": [{"ip": _POD_IP}]} if stage > Stage.CREATING else {}),
+        **({"podIP": _POD_IP, "podIPs": [{"ip": _POD_IP}]} if stage > PodStep.CREATING else {}),
         "conditions": [
             _condition("PodReadyToStartContainers", phase == "Running", started),
             _condition("Initialized", True, bound, why if why == "PodCompleted" else None),
