@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from autoscaler.core.model.actions import Action, MarkIdle, Resize
 from autoscaler.core.model.decision import Decision, Step
 from autoscaler.core.model.traits import Victims
+from autoscaler.core.shrink.gate import gate_actions
 from autoscaler.policy import Mode
 
 # For deletion costs to reach the ReplicaSet controller's cache, beyond its measured lag.
@@ -12,11 +13,24 @@ _SPREAD = 0.1
 
 
 def actions_for(decision: Decision, *, on_tick: bool) -> list[Action]:
+    target, now = decision.target, decision.at
+    # A write that only tidies up is not worth making at every pod event.
+    at_leisure = on_tick or target.pending.failed
+    actions = [] if target.sized_by_gate else _resize(decision, at_leisure)
+    if target.gates is not None and not actions:
+        actions = gate_actions(decision, may_lower=at_leisure)
+    gates_retry_at = target.gates.retry_at if target.gates else 0.0
+    return [
+        a for a in actions if now >= (target.pending.retry_at if isinstance(a, Resize) else gates_retry_at)
+    ]
+
+
+def _resize(decision: Decision, at_leisure: bool) -> list[Action]:
     target, policy = decision.target, decision.demand.policy
     if not decision.changes_target or policy.dry_run or decision.at < target.pending.retry_at:
         return []
-    if decision.follows_cap:  # It changes nothing, so it is not worth a write for each completion.
-        return [Resize(decision, decision.desired)] if on_tick or target.pending.failed else []
+    if decision.follows_cap(decision.desired):
+        return [Resize(decision, decision.desired)] if at_leisure else []
     shrinks = decision.desired < target.current
     protects = shrinks and policy.mode is not Mode.IMMEDIATE
     # A drain step races the Job controller, and so does the taking back of one.
@@ -42,8 +56,11 @@ def look_again_at(decision: Decision) -> Iterator[float]:
         yield decision.recheck_at
     if pending.lost_at is not None:
         yield pending.lost_at
-    if decision.changes_target and now < pending.retry_at:
+    gates = decision.target.gates
+    if (decision.changes_target or gates) and now < pending.retry_at:
         yield pending.retry_at
+    if gates is not None and now < gates.retry_at:
+        yield gates.retry_at
     if demand.eta is not None and decision.steady:  # Pods that overrun raise no event.
         yield max(demand.eta - decision.wall_offset, now + demand.policy.interval)
     if decision.share is not None and now < decision.history.given_up[1]:

@@ -7,10 +7,11 @@ from msgspec.structs import replace
 
 from autoscaler.core.budget.ledger import Account
 from autoscaler.core.goals.estimates.learning import Learned
-from autoscaler.core.model.actions import Action, Resize
+from autoscaler.core.model.actions import Action, OpenGates, Resize
 from autoscaler.core.model.decision import Decision
 from autoscaler.core.model.history import TargetHistory
 from autoscaler.core.shrink.drain.job_controller import BATCH_PERIOD
+from autoscaler.core.shrink.gate import after_gated_resize, after_opening
 
 
 class History(Struct, frozen=True, gc=False):
@@ -31,8 +32,19 @@ class Plan(Struct, frozen=True, gc=False):
     steady: bool  # A tick that reads the same would decide the same.
 
 
+def after_asking(history: TargetHistory, actions: Sequence[Action]) -> TargetHistory:
+    for action in actions:
+        if isinstance(action, OpenGates) and history.admission is not None:
+            history = replace(history, admission=after_opening(history.admission, action.pods))
+    return history
+
+
 def after_resize(history: TargetHistory, resize: Resize, now: float) -> TargetHistory:
     """Only a write that succeeded counts against a rate limit."""
+    if history.admission is not None:
+        history = replace(history, admission=after_gated_resize(history.admission, resize))
+    if resize.decision.target.sized_by_gate:  # The change was counted when it was decided.
+        return replace(history, written=resize.size)
     step, given_up = resize.size - resize.before, history.given_up
     if step < 0:
         largest = max(resize.before, given_up[0] if now < given_up[1] else 0)

@@ -6,10 +6,11 @@ from autoscaler.core.budget.allocation import within_share
 from autoscaler.core.demand.holds import contest
 from autoscaler.core.model.decision import Decision, Demand, Share, Stage, Step
 from autoscaler.core.model.history import TargetHistory
-from autoscaler.core.model.observation import Finding, Observation, is_one_item
+from autoscaler.core.model.observation import Finding, Observation, Target, is_one_item
 from autoscaler.core.model.readings import Reading
 from autoscaler.core.model.reasons import Reason
 from autoscaler.core.shrink.drain.floor import drain_floor, overtaken
+from autoscaler.core.shrink.drain.growth import filling_until, in_steps, track_filling
 from autoscaler.core.shrink.idle import idle_floor
 from autoscaler.policy import Mode
 
@@ -26,7 +27,7 @@ _OVERRIDING = _BLOCKAGES | {Reason.DRAIN_STUCK}
 
 
 def settle(demand: Demand, observation: Observation, share: Share | None, now: float) -> Decision:
-    history, current = demand.history, demand.target.current
+    target, history, current = demand.target, demand.history, demand.target.current
     stages, conditions = list(demand.stages), list(demand.conditions)
     if demand.left_alone:
         last = stages[-1]
@@ -36,7 +37,7 @@ def settle(demand: Demand, observation: Observation, share: Share | None, now: f
             demand.stages,
             last.reason,
             last.message,
-            history,
+            _admit(history, target, current, now),
             demand.conditions,
             share,
             wall_offset=observation.wall_offset,
@@ -45,8 +46,12 @@ def settle(demand: Demand, observation: Observation, share: Share | None, now: f
 
     if share is not None and (limited := within_share(demand, share)):
         stages.append(limited)
+    if target.timing.creates_slowly and demand.policy.mode is Mode.DRAIN and not demand.policy.dry_run:
+        history = track_filling(history, target, now)
+        if step := in_steps(stages[-1].workers, target):
+            stages.append(step)
     wanted = stages[-1].workers
-    floor, removable, recheck_at = _floor(demand, wanted, observation.controller_lag, now)
+    floor, removable, recheck_at = _floor(demand, history, wanted, observation.controller_lag, now)
     held = floor is not None and floor.workers > wanted
     if floor is not None and held:
         stages.append(floor)
@@ -56,7 +61,8 @@ def settle(demand: Demand, observation: Observation, share: Share | None, now: f
         conditions.append(stuck)
     if contested := contest(history):
         conditions.append(contested[0])
-        if now < contested[1] and stages[-1].workers != current:
+        # A gate holds its Job to the number whatever another writer does to the size.
+        if now < contested[1] and stages[-1].workers != current and not target.sized_by_gate:
             stages.append(Stage(Step.HOLD, current, Reason.CONTESTED, contested[0].message))
 
     desired = stages[-1].workers
@@ -64,7 +70,8 @@ def settle(demand: Demand, observation: Observation, share: Share | None, now: f
     remaining = demand.bounds.cap
     if desired == 0 and demand.target.traits.runs_to_completion:
         left = "it cannot finish" if remaining is None else f"{remaining} completions remain"
-        conditions.append(Finding(Reason.PARKED, f"the Job is at parallelism 0 and {left}"))
+        state = "no gate is opened" if target.sized_by_gate else "the Job is at parallelism 0"
+        conditions.append(Finding(Reason.PARKED, f"{state} and {left}"))
         if current == 0 and reason is Reason.QUEUE_EMPTY:
             reason, message = Reason.PARKED, f"the queue is empty and {left}; it resumes when items arrive"
     return Decision(
@@ -73,22 +80,39 @@ def settle(demand: Demand, observation: Observation, share: Share | None, now: f
         demand.stages if len(stages) == len(demand.stages) else tuple(stages),
         reason,
         message,
-        history,
+        _admit(history, target, desired, now),
         tuple(conditions),
         share,
         idle_pods=removable if desired < current else (),
         controller_lag=observation.controller_lag,
         wall_offset=observation.wall_offset,
-        steady=demand.steady and desired == current and not held and not history.reverts,
+        steady=demand.steady and desired == current == target.spec_size and not held and not history.reverts,
         recheck_at=recheck_at if held else None,
+        contested_until=contested[1] if contested else 0.0,
     )
 
 
+def _admit(history: TargetHistory, target: Target, workers: int, now: float) -> TargetHistory:
+    """At a gate, a number takes effect when it is decided."""
+    if target.gates is None or target.gates.admission is None:
+        return history
+    changes = history.changes
+    if target.sized_by_gate and workers != target.current:
+        changes = (*history.recent_changes(now), (now, workers - target.current))
+    admitted = workers if target.sized_by_gate else target.spec_size
+    return replace(history, changes=changes, admission=replace(target.gates.admission, workers=admitted))
+
+
 def _floor(
-    demand: Demand, wanted: int, lag: float, now: float
+    demand: Demand, history: TargetHistory, wanted: int, lag: float, now: float
 ) -> tuple[Stage | None, tuple[str, ...], float | None]:
     policy, target = demand.policy, demand.target
-    if policy.mode is Mode.DRAIN and (restored := overtaken(target, demand.history, lag, now)):
+    if policy.mode is Mode.DRAIN and target.gates is not None and target.workers.known:
+        message = (
+            f"{wanted} wanted; {target.workers.active} pods are open, and no more start until enough finish"
+        )
+        return Stage(Step.FLOOR, target.workers.active, Reason.DRAINING, message), (), None
+    if policy.mode is Mode.DRAIN and (restored := overtaken(target, history, lag, now)):
         message = f"{wanted} wanted, but a pod was created just before the last step, and drain keeps it"
         return Stage(Step.FLOOR, restored, Reason.DRAINING, message), (), None
     if wanted >= target.current:
@@ -105,6 +129,9 @@ def _floor(
         return Stage(Step.FLOOR, target.current, Reason.PODS_UNKNOWN, message), (), None
     if demand.bounds.cap is not None and wanted >= demand.bounds.cap >= target.workers.started:
         return None, (), None  # The Job controller already keeps to the cap.
+    if policy.mode is Mode.DRAIN and now < filling_until(history):
+        message = f"{wanted} wanted, but the Job controller may still be making pods for {target.current}"
+        return Stage(Step.FLOOR, target.current, Reason.DRAINING, message), (), filling_until(history)
     if policy.mode is Mode.DRAIN:
         drain = drain_floor(target, lag, now)
         message = f"{wanted} wanted; only drain keeps {drain.workers}, until started pods finish"
@@ -136,7 +163,7 @@ def _stuck_drain(demand: Demand, history: TargetHistory, now: float) -> Finding 
         cause = "no pod has finished for a long time"
     else:
         cause = "these workers are long-lived"
-    message = f"the drain stands at {history.held_at}: {cause}; make them exit, or use scaleDown.mode idle"
+    message = f"the drain stands at {history.held_at}: {cause}; give them work, or use scaleDown.mode idle"
     return Finding(Reason.DRAIN_STUCK, message)
 
 

@@ -31,6 +31,7 @@ from autoscaler.kube.model.objects import (
     Lease,
     Metadata,
     Pod,
+    StatefulSet,
     selector_string,
 )
 from autoscaler.kube.model.resources import (
@@ -50,6 +51,7 @@ from autoscaler.kube.resizing.resizer import (
     Resizer,
     ScaleResizer,
     Size,
+    remove_gate,
     set_deletion_cost,
 )
 from autoscaler.kube.resizing.scale_client import ScaleClient
@@ -102,11 +104,13 @@ __all__ = [
     "ScaleResizer",
     "ScaleResolver",
     "Size",
+    "StatefulSet",
     "Transient",
     "Unauthorized",
     "UnknownKind",
     "Watch",
     "WriteRefused",
+    "remove_gate",
     "selector_string",
     "set_deletion_cost",
 ]

@@ -111,6 +111,11 @@ class Watch(Generic[T]):
         self._heard_at = 0.0
         self._patience: asyncio.Timeout | None = None
 
+    @property
+    def version(self) -> str | None:
+        """The resource version up to which changes have been delivered."""
+        return self._version
+
     async def run(self) -> NoReturn:
         """Runs until cancelled."""
         retrying = AsyncRetrying(

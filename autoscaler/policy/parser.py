@@ -11,6 +11,7 @@ from autoscaler.policy.problems import PolicyError, Problem
 from autoscaler.policy.spec.advice import advise
 from autoscaler.policy.spec.config import OperatorConfig
 from autoscaler.policy.spec.policy import Policy
+from autoscaler.policy.spec.target import TargetSpec
 
 POLICY_ENDINGS = (".yaml", ".yml")
 
@@ -25,6 +26,7 @@ class Parsed:
     warnings: tuple[Problem, ...] = ()
     namespace: str | None = None
     file: str = ""
+    stated_target: TargetSpec | None = None  # Of an invalid policy, if it states one beyond doubt.
     # Kept for files only: the controller holds thousands of these.
     document: Document | None = field(default=None, repr=False, compare=False)
 
@@ -76,8 +78,18 @@ def parse_document(name: str, document: Document, file: str) -> Parsed:
     try:
         policy = bind(Policy, document, file)
     except PolicyError as error:
-        return Parsed(name, None, error.problems, file=file)
+        return Parsed(name, None, error.problems, file=file, stated_target=_stated_target(document))
     return Parsed(name, policy, file=file, document=document).with_problems(advise(policy))
+
+
+def _stated_target(document: Document) -> TargetSpec | None:
+    repeated = any(problem.field.partition(".")[0] == "target" for problem in document.repeats)
+    if repeated or not isinstance(document.data, dict):
+        return None
+    try:
+        return TargetSpec.model_validate(document.data.get("target"), by_name=False)
+    except ValueError:
+        return None
 
 
 def parse_config(content: str | bytes, file: str = "") -> OperatorConfig:

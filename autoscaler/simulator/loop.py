@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from autoscaler.core.budget.ledger import Ledger
 from autoscaler.core.decide import decide
+from autoscaler.core.model.actions import Resize
 from autoscaler.core.model.decision import Decision, Step
 from autoscaler.core.model.observation import (
     ENDLESS,
@@ -101,7 +102,7 @@ class Autoscaler:
             self.conditions[condition.reason] += 1
         if self._on_decision is not None:
             self._on_decision(decision)
-        for resize in plan.actions:
+        for resize in (action for action in plan.actions if isinstance(action, Resize)):
             self.history = record_resize(self.history, resize, cluster.now)
             cluster.resize(resize.size, resize.first.pods if resize.first else ())
 

@@ -32,7 +32,7 @@ class QueueStatus(Struct, gc=False):
 
 
 class WorkersStatus(Struct, gc=False):
-    """A target's pods, counted. `current` is all but the finished and the terminating ones."""
+    """A target's pods, counted. `current` is all but the finished, the terminating and the gated ones."""
 
     current: int
     unscheduled: int
@@ -40,6 +40,7 @@ class WorkersStatus(Struct, gc=False):
     running: int
     ready: int
     terminating: int
+    gated: int = 0
 
 
 class StageStatus(Struct, gc=False, omit_defaults=True):
@@ -181,7 +182,7 @@ def target_status(report: TargetReport, *, with_decisions: bool) -> TargetStatus
         return status
     demand, job = decision.demand, decision.target.job
     status.mode, status.dry_run = demand.policy.mode, demand.policy.dry_run
-    status.size, status.wanted, status.desired = decision.target.current, demand.workers, decision.desired
+    status.size, status.wanted, status.desired = decision.target.spec_size, demand.workers, decision.desired
     status.min, status.max = demand.bounds.min, demand.bounds.max
     status.queue, status.workers, status.budget = _queue(decision), _workers(decision), _share(decision)
     status.eta, status.deadline = demand.eta, demand.deadline
@@ -204,7 +205,7 @@ def keep(report: TargetReport, decision: Decision, *, applied: bool) -> None:
 def _decision(decision: Decision, *, applied: bool) -> DecisionStatus:
     return DecisionStatus(
         decision.at + decision.wall_offset,
-        decision.target.current,
+        decision.target.spec_size,
         decision.demand.workers,
         decision.desired,
         decision.reason,
@@ -240,7 +241,7 @@ def _queue(decision: Decision) -> QueueStatus | None:
 
 def _workers(decision: Decision) -> WorkersStatus:
     w = decision.target.workers
-    return WorkersStatus(w.active, w.unscheduled, w.starting, w.running, w.ready, w.terminating)
+    return WorkersStatus(w.active, w.unscheduled, w.starting, w.running, w.ready, w.terminating, w.gated)
 
 
 def _share(decision: Decision) -> ShareStatus | None:

@@ -14,7 +14,6 @@ from tests.support.shrinking import event_reasons, losses, pods_of, wait_for_cal
 async def test_drain_keeps_started_pods_and_gives_up_each_place_as_its_pod_finishes(
     api, manual_node, gauges, controller
 ):
-    manual_node.end_in_one_write = True
     gauges.set("depth", 0)
     api.create(job("work", parallelism=6, completions=50))
     *refused, bound, first, second, third = await pods_of(api, "work", 6)
@@ -100,7 +99,7 @@ async def test_a_pod_that_a_user_deletes_during_a_drain_is_not_put_down_to_us(
     names = await pods_of(api, "work", 2)
     manual_node.ready(*names)
     apply_policy(api, quick_policy("work", "depth"))
-    await eventually(lambda: api.parallelism("work"), equals=2)  # The unfilled places went at once.
+    await eventually(lambda: api.parallelism("work"), equals=2)
 
     api.delete(f"pods/{names[0]}")
 
@@ -125,7 +124,6 @@ async def test_a_sudden_lag_costs_one_pod_which_is_reported_and_then_allowed_for
     def succeeded():
         return api.get("jobs/work")["status"].get("succeeded", 0)
 
-    manual_node.end_in_one_write = True
     gauges.set("depth", 0)
     api.create(job("work", parallelism=5, completions=50))
     names = await pods_of(api, "work", 5)

@@ -11,6 +11,7 @@ from autoscaler.core.model.observation import Finish, JobFacts, Timing, Workers
 from autoscaler.core.model.readings import Reading
 from autoscaler.core.model.reasons import Reason
 from autoscaler.core.shrink.drain.floor import BUSY_MARGIN, LONGEST_DEFERRAL, drain_floor
+from autoscaler.core.shrink.drain.growth import FILLED_WITHIN
 from autoscaler.core.shrink.drain.job_controller import BATCH_PERIOD
 from autoscaler.core.shrink.drain.lag import Lag, Sighting, estimate_lag, is_news
 from tests.support.deciding import START, Loop, job_target, policy_of, running
@@ -94,9 +95,27 @@ def test_no_step_is_taken_into_a_sync_that_may_be_replacing_the_pod():
     assert first_step(draining(ended(0), timing=slow_server), 0)[0] > 0.7
 
 
-def test_unfilled_places_wait_for_a_sync_that_may_be_filling_them():
-    at, workers = first_step(draining(current=9, timing=Timing(syncs=(START,))), 0)
-    assert (0.1 < at < 0.5, workers) == (True, 3)
+def growing(size, started):
+    return job_target(size, started=started, timing=Timing(creates_slowly=True))
+
+
+def test_a_job_grows_in_steps_and_each_waits_for_the_pods_of_the_last():
+    loop, sizes = Loop(policy_of(max=200, **PROMPT), growing(0, 0)), []
+    while loop.sizes != [150]:
+        sizes.append(size := loop.step(150, after=1))
+        loop.targets = [growing(size, size - 10)]
+        assert loop.step(150, after=0.1) == size
+        loop.targets = [growing(size, size)]
+    assert sizes == [20, 40, 60, 80, 100, 125, 150]
+
+
+def test_unfilled_places_are_kept_for_as_long_as_pods_keep_coming():
+    loop = Loop(policy_of(**PROMPT), growing(20, 0))
+    for started in range(10):
+        loop.targets = [growing(20, started)]
+        assert loop.step(0, after=FILLED_WITHIN - 1) == 20
+    assert loop.plan.look_again_at == loop.now + FILLED_WITHIN
+    assert loop.step(0, after=FILLED_WITHIN) == 9
 
 
 def test_no_step_follows_one_that_is_unanswered():

@@ -5,6 +5,7 @@ from collections import defaultdict
 import msgspec
 
 from autoscaler.core.decide import decide
+from autoscaler.core.model.actions import Resize
 from autoscaler.core.model.observation import Observation
 from autoscaler.core.plan import History, record_resize
 
@@ -36,6 +37,6 @@ class Recording:
             if last_write != applied:
                 history, applied = record_resize(history, resize, last_write), last_write
             plan = decide(policy, msgspec.msgpack.decode(encoded, type=Observation), history, now)
-            history, resize = plan.history, next(iter(plan.actions), resize)
+            history, resize = plan.history, next((a for a in plan.actions if isinstance(a, Resize)), resize)
             different += _outcome(plan.decisions[0]) != live
         return len(self._steps[name]), different

@@ -7,6 +7,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from autoscaler.core.budget.ledger import Ledger
 from autoscaler.core.decide import decide
+from autoscaler.core.model.gates import Gates
 from autoscaler.core.model.observation import JobFacts, Observation, Target
 from autoscaler.core.model.readings import Reading
 from autoscaler.core.model.traits import JOB, REPLICA_SET
@@ -41,7 +42,7 @@ def deployment_report(name="work", depth=3, namespace="team", policy="scaling/wo
 
 def job_report(name="work", depth=3):
     """With every feature that adds a series."""
-    target = Target(name, JOB, name, 1, job=JobFacts(completions=100))
+    target = Target(name, JOB, name, 1, job=JobFacts(completions=100), gates=Gates(1))
     observation = Observation(Reading(depth, NOW, NOW, in_flight=1), (target,))
     [decision] = decide(FULL, observation, History(), NOW, Ledger(10)).decisions
     demand = replace(decision.demand, eta=NOW + 60, deadline=NOW + 600)

@@ -24,9 +24,7 @@ from autoscaler.kube import (
     UnknownKind,
 )
 from autoscaler.policy import POLICY_SELECTOR, TargetSpec, parse_annotations, parse_config_map
-from autoscaler.policy.document.loader import POLICY_LIMITS, Origin, load
 from autoscaler.policy.ownership import Claimable, Kind, Ownership, Precedence
-from autoscaler.policy.parser import POLICY_ENDINGS
 
 
 class StoredPolicy(NamedTuple):
@@ -143,19 +141,5 @@ def _policies_in(config_map: ConfigMap) -> Iterator[StoredPolicy]:
         precedence = Precedence(created.timestamp() if created else 0.0, name)
         if parsed.policy is not None:
             yield StoredPolicy(precedence, parsed.policy.target, valid=True, dry_run=parsed.policy.dry_run)
-            continue
-        keys = (name.partition("/")[2] + ending for ending in POLICY_ENDINGS)
-        targets = {_target_in(config_map.data[key]) for key in keys if key in config_map.data}
-        yield StoredPolicy(precedence, targets.pop() if len(targets) == 1 else None, valid=False)
-
-
-def _target_in(broken_text: str) -> TargetSpec | None:
-    """The target that an invalid policy states, if it states one beyond doubt."""
-    try:
-        [document] = load(broken_text, Origin(), POLICY_LIMITS)
-        repeated = any(problem.field.partition(".")[0] == "target" for problem in document.repeats)
-        if repeated or not isinstance(document.data, dict):
-            return None
-        return TargetSpec.model_validate(document.data.get("target"), by_name=False)
-    except ValueError:
-        return None
+        else:
+            yield StoredPolicy(precedence, parsed.stated_target, valid=False)

@@ -11,7 +11,7 @@ stays unconfirmed, beside any later ones, until the target's version moves on.
 from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
-from autoscaler.core.model.actions import Resize
+from autoscaler.core.model.actions import Action, Resize
 from autoscaler.core.model.observation import NOTHING_PENDING, Pending
 from autoscaler.kube import Conflict, KubeError, Transient, WriteRefused
 from autoscaler.kube.backoff import jittered_pause
@@ -54,7 +54,7 @@ class Write:
     __slots__ = ("_conflict_at", "_conflicts", "_failures", "_retry_at", "_sending", "_unconfirmed")
 
     def __init__(self) -> None:
-        self._sending: tuple[Resize, str] | None = None
+        self._sending: tuple[Action, str] | None = None
         self.reset()
 
     def reset(self) -> None:
@@ -71,16 +71,17 @@ class Write:
         lost = self._unconfirmed
         if not (self._sending or lost or self._failures or self._retry_at):
             return NOTHING_PENDING
-        size = max(self._sending[0].size if self._sending else 0, lost.resize.size if lost else 0)
+        sending = self._sending[0] if self._sending else None
+        size = max(sending.size if isinstance(sending, Resize) else 0, lost.resize.size if lost else 0)
         return Pending(size, self._failures > 0, self._retry_at, lost.lost_at if lost else None)
 
-    def start(self, resize: Resize, version: str) -> None:
+    def start(self, action: Action, version: str) -> None:
         assert self._sending is None
-        self._sending = (resize, version)
+        self._sending = (action, version)
 
     def end(self, error: Exception | None, now: float) -> Outcome:
         assert self._sending is not None
-        sent, self._sending = self._sending, None
+        (action, version), self._sending = self._sending, None
         if error is None:
             self.reset()
             return Outcome.APPLIED
@@ -90,8 +91,8 @@ class Write:
         if isinstance(error, Conflict):
             self._back_off_from_conflict(now)
             return Outcome.CONFLICT
-        if isinstance(error, Transient):
-            self._unconfirmed = _Unconfirmed(*sent, now + LOST_AFTER)
+        if isinstance(error, Transient) and isinstance(action, Resize):
+            self._unconfirmed = _Unconfirmed(action, version, now + LOST_AFTER)
         pause = LONGEST_PAUSE  # For a bug.
         if isinstance(error, KubeError):
             pause = max(jittered_pause(FIRST_PAUSE, self._failures, LONGEST_PAUSE), error.retry_after or 0)

@@ -56,6 +56,10 @@ class Informer(Generic[T]):
         return self._watch.current
 
     @property
+    def version(self) -> str | None:
+        return self._watch.version
+
+    @property
     def error(self) -> KubeError | None:
         return self._watch.last_error
 

@@ -88,6 +88,9 @@ class PodCache(Cache):
 
     def _store(self, uid: str, old: PodRecord | None, new: PodRecord, now: float) -> None:
         if new == old:
+            # It starts the Job controller's timer all the same: an IP address, say, or an init container.
+            if self.informer.current and new.owner in self._by_owner:
+                self._by_owner[new.owner].touch(now)
             return
         self._records[uid] = new
         before, after = self._sets_of(old), self._sets_of(new)

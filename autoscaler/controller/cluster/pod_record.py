@@ -7,6 +7,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from autoscaler import kube
+from autoscaler.core.model.gates import GATE
 from autoscaler.core.model.observation import PodStage
 
 TRACKING_FINALIZER = "batch.kubernetes.io/job-tracking"
@@ -20,7 +21,9 @@ class PodRecord(Struct, frozen=True, gc=False):
     name: str
     owner: str
     stage: PodStage
-    created_at: float
+    gated: bool  # By our gate.
+    second: int  # Of its creation, by the API server.
+    created_at: float  # Or when our gate opened.
     running_since: float | None
     ended_at: float | None
     succeeded: bool
@@ -62,19 +65,24 @@ def record_of(
     elif running_since is None and status.phase != "Pending":
         running_since = when(None, status.started_at or status.start_time)
     scheduled = status.condition("PodScheduled") if stage is PodStage.UNSCHEDULED else None
-    owner = metadata.controller
+    owner, created = metadata.controller, metadata.creation_timestamp
+    gated = any(gate.name == GATE for gate in pod.spec.scheduling_gates)
     tracked = TRACKING_FINALIZER in metadata.finalizers
     released_at = None if old is None or tracked else now if old.tracked else old.released_at
     return PodRecord(
         name=metadata.name,
         owner=sys.intern(owner.uid) if owner else "",
         stage=stage,
-        created_at=when(old.created_at if old else None, metadata.creation_timestamp),
+        gated=gated,
+        second=old.second if old else int(created.timestamp()) if created else 0,
+        created_at=now if old and old.gated and not gated else when(old.created_at if old else None, created),
         running_since=running_since,
         ended_at=ended_at,
         succeeded=status.phase == "Succeeded",
         terminating=metadata.deletion_timestamp is not None,
-        unschedulable=scheduled is not None and scheduled.status == "False",
+        unschedulable=scheduled is not None
+        and scheduled.status == "False"
+        and scheduled.reason != "SchedulingGated",
         tracked=tracked,
         released_at=released_at,
         evicted=metadata.deletion_timestamp is not None and status.is_true("DisruptionTarget"),

@@ -5,6 +5,7 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from autoscaler.controller.cluster.pod_record import PodRecord
+from autoscaler.core.model.gates import GatedPod, Gates
 from autoscaler.core.model.observation import NO_WORKERS, Finish, PodFacts, PodStage, Workers
 from autoscaler.core.shrink.drain.job_controller import CALM_AFTER
 
@@ -18,6 +19,9 @@ class PodListener(Protocol):
     """The workload whose pods they are."""
 
     def pods_changed(self, now: float) -> None: ...
+
+    def pod_touched(self, now: float) -> None:
+        """A pod has changed in nothing that its record holds."""
 
     def pod_deleted(self, pod: PodRecord, now: float) -> None:
         """Someone has asked for the pod to go."""
@@ -35,6 +39,7 @@ class PodSet:
         "_last_success",
         "_runs",
         "_startups",
+        "_unreleased",
         "arrivals",
         "created",
         "departures",
@@ -55,6 +60,7 @@ class PodSet:
         self.departures = 0  # Rises whenever a pod stops being ready.
         self._changed_at = self._last_success = 0.0
         self._finishes: dict[str, Finish] = {}
+        self._unreleased: dict[str, PodRecord] = {}  # Finished, and still with the tracking finalizer.
         self._last_failure: float | None = None
         self._startups: tuple[float, ...] = ()
         self._runs: tuple[float, ...] = ()
@@ -70,7 +76,7 @@ class PodSet:
 
     def update(self, uid: str, old: PodRecord | None, new: PodRecord, now: float) -> None:
         self.members += old is None
-        self.was_calm, self._changed_at = 0 < self._changed_at < now - CALM_AFTER, now
+        self._note_event(now)
         readied = new.ready - (old is not None and old.ready)
         self.ready += readied
         self.departures += readied < 0
@@ -80,6 +86,10 @@ class PodSet:
             self.arrivals += old is None or (old.stage is PodStage.UNSCHEDULED and new.stage is not old.stage)
         else:
             self.living.pop(uid, None)
+        if new.ended_at is not None and new.tracked:
+            self._unreleased[uid] = new
+        else:
+            self._unreleased.pop(uid, None)
         if new.running_since is not None and (old is None or old.running_since is None):
             self._startups = (*self._startups[-_MOST_SAMPLES:], max(new.running_since - new.created_at, 0))
         if new.ended_at is not None and (old is None or old.ended_at is None):
@@ -91,9 +101,30 @@ class PodSet:
                 self.listener.pod_deleted(new, now)
             self.listener.pods_changed(now)
 
+    def touch(self, now: float) -> None:
+        self._note_event(now)
+        if self.listener is not None:
+            self.listener.pod_touched(now)
+
+    def admitted(self) -> list[str]:
+        """The UIDs of the unfinished pods that are not behind our gate."""
+        return [uid for uid, pod in self.living.items() if not pod.gated]
+
+    def gates(self, parallelism: int) -> Gates:
+        # The Job controller takes its finalizer off a pod once it no longer counts it.
+        counted = [pod for pod in self.living.values() if pod.tracked or not pod.terminating]
+        shut = sorted(GatedPod(pod.second, pod.name) for pod in counted if pod.gated and not pod.terminating)
+        others = [*(pod for pod in counted if pod.terminating or not pod.gated), *self._unreleased.values()]
+        newest = max((pod.second for pod in others), default=0)
+        return Gates(parallelism, tuple(shut), len(others), newest, any(pod.terminating for pod in others))
+
+    def forget_startups(self) -> None:
+        self._startups = ()
+
     def remove(self, uid: str, now: float) -> None:
         self.members -= 1
         self._changed_at = now
+        self._unreleased.pop(uid, None)
         if (pod := self.living.pop(uid, None)) is not None and pod.ready:
             self.ready -= 1
             self.departures += 1
@@ -107,7 +138,8 @@ class PodSet:
         self.forget_finishes(now - REMEMBER_FINISHES - lag)
         if known and self.is_quiet and not self._last_failure:
             return NO_WORKERS
-        active = [pod for pod in self.living.values() if not pod.terminating]
+        admitted = [pod for pod in self.living.values() if not pod.gated]
+        active = [pod for pod in admitted if not pod.terminating]
         unscheduled = [pod for pod in active if pod.stage is PodStage.UNSCHEDULED]
         running_since = tuple(pod.running_since for pod in active if pod.running_since is not None)
         queued_since = tuple(pod.created_at for pod in unscheduled if not pod.unschedulable)
@@ -116,7 +148,7 @@ class PodSet:
             starting=max(len(active) - len(unscheduled) - len(running_since), 0),
             running_since=running_since,
             ready=self.ready,
-            terminating=len(self.living) - len(active),
+            terminating=len(admitted) - len(active),
             unschedulable=len(unscheduled) - len(queued_since),
             queued_since=queued_since,
             finishes=tuple(sorted(self._finishes.values(), key=lambda finish: finish.at)),
@@ -138,6 +170,9 @@ class PodSet:
     def forget_finishes(self, before: float) -> None:
         if any(finish.at < before for finish in self._finishes.values()):
             self._finishes = {uid: end for uid, end in self._finishes.items() if end.at >= before}
+
+    def _note_event(self, now: float) -> None:
+        self.was_calm, self._changed_at = 0 < self._changed_at < now - CALM_AFTER, now
 
     def _finish(self, uid: str, pod: PodRecord, ended_at: float) -> None:
         if pod.terminating and not pod.tracked:

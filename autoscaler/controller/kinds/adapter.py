@@ -46,6 +46,7 @@ class Workload(ABC):
         "job",
         "labels",
         "pod_cache",
+        "pod_selector",
         "pods",
         "ref",
         "size",
@@ -65,6 +66,7 @@ class Workload(ABC):
         self.size: int | None = None
         self.job: JobFacts = ENDLESS
         self.pod_cache: PodCache | None = None
+        self.pod_selector: str | None = None
         self.pods: PodSet | None = None
         self._follower: Follower | None = None
         self._deleted_pods: list[tuple[PodRecord, float]] | None = None
@@ -126,6 +128,9 @@ class Workload(ABC):
     def pods_changed(self, now: float) -> None:
         if self._follower is not None:
             self._follower.target_changed(self, pods=True)
+
+    def pod_touched(self, now: float) -> None:  # noqa: B027 - only a Job has a timer to follow.
+        pass
 
     def pod_deleted(self, pod: PodRecord, now: float) -> None:
         if self._may_be_shed(pod):

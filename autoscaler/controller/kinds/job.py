@@ -66,6 +66,7 @@ class JobWorkload(Workload):
             self._timer.timing(now),
             ever_resized=self.generation > 1,
             deleting=self.deleting,
+            gates=self.pods.gates(self.size or 0) if self.job.gated else None,
         )
 
     async def resize(self, action: Resize, version: str, priority: Priority, guard: Guard) -> None:
@@ -81,7 +82,7 @@ class JobWorkload(Workload):
         size = await self._adapter.resizer.resize(
             self.ref, action.size, resource_version=version, priority=priority, guard=sending, elastic=elastic
         )
-        timer.write_applied(clock.now(), grew=action.size > action.before)
+        timer.write_applied(clock.now())
         self._adapter.absorb(self, size)
 
     async def reread(self, priority: Priority) -> None:
@@ -101,6 +102,10 @@ class JobWorkload(Workload):
             self._timer.job_changed(self.job, now)
         super().pods_changed(now)
 
+    def pod_touched(self, now: float) -> None:
+        if self._timer is not None:
+            self._timer.pods_changed(now, live=True)
+
     def finish_acknowledged(self, finish: Finish, now: float) -> None:
         if self._timer is not None and self.pods_are_known:
             self._timer.finish_acknowledged(finish, now)
@@ -111,6 +116,8 @@ class JobWorkload(Workload):
             cache = self._adapter.pods(self.pod_scope)
             pods = cache.owned_by(self.ref.uid)
             self._attach_pods(cache, pods)
+            if self.job.gated:
+                pods.forget_startups()  # A list does not show when a gate opened.
             self._timer = JobTimer(services.lag, pods, self.job)
         self._timer.job_changed(self.job, services.clock.now())
 
@@ -161,6 +168,8 @@ class JobAdapter(Adapter[JobWorkload]):
         relabelled = relabelled or cron_job != workload.cron_job
         workload.size, workload.job = state
         workload.generation, workload.cron_job = item.metadata.generation, cron_job
+        if workload.job.gated and item.spec.selector:
+            workload.pod_selector = kube.selector_string(item.spec.selector)
         workload.pod_scope = PodScope.ALL if item.spec.manual_selector else PodScope.OF_JOBS
         self._expect_pod_change(workload, item)
         self._announce(workload, relabelled=relabelled, changed=changed)

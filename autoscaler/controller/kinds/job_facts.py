@@ -1,6 +1,7 @@
 """From a Job as the API server gives it to the facts that the core decides on."""
 
 from autoscaler import kube
+from autoscaler.core.model.gates import GATE
 from autoscaler.core.model.observation import JobFacts, JobPhase
 
 _BUILT_IN_CONTROLLER = "kubernetes.io/job-controller"
@@ -34,6 +35,7 @@ def facts_of(job: kube.Job) -> JobFacts:
         replaces_terminating=spec.pod_replacement_policy != "Failed",
         manager=_manager(job),
         ready=status.ready or 0,
+        gated=_has_gate(job, GATE),
     )
 
 
@@ -56,6 +58,13 @@ def count_indexes(intervals: str) -> int:
 def _manager(job: kube.Job) -> str | None:
     if job.spec.managed_by not in (None, _BUILT_IN_CONTROLLER):
         return job.spec.managed_by
-    metadata = job.metadata
+    metadata, owner = job.metadata, job.metadata.controller
+    if owner is not None and owner.kind == "JobSet" and owner.api_version.startswith("jobset.x-k8s.io/"):
+        return "JobSet"
     queued = _KUEUE_QUEUE in metadata.labels or _KUEUE_QUEUE in metadata.annotations
-    return "Kueue" if queued and metadata.annotations.get(_KUEUE_ELASTIC) != "true" else None
+    # The annotation of the same name only asks. Kueue adds its gate if its elastic feature is on.
+    return "Kueue" if queued and not _has_gate(job, _KUEUE_ELASTIC) else None
+
+
+def _has_gate(job: kube.Job, name: str) -> bool:
+    return any(gate.name == name for gate in job.spec.template.spec.scheduling_gates)

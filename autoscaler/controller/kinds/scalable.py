@@ -1,4 +1,4 @@
-"""Any kind with `/scale`. Only metadata is watched, and `/scale` is read when the spec may have changed."""
+"""Any kind with `/scale`. Its metadata is watched, and `/scale` is read when the spec may have changed."""
 
 import contextlib
 from typing import Any
@@ -24,6 +24,7 @@ from autoscaler.kube import (
     ScaleClient,
     ScaleResizer,
     Size,
+    StatefulSet,
     Transient,
 )
 from autoscaler.kube.backoff import backoff
@@ -39,15 +40,15 @@ class ScalableWorkload(Workload):
 
     __slots__ = (
         "_adapter",
+        "_attached_by",
         "_grown_at",
         "_hpa",
         "_observed",
         "_outdated_at",
-        "_pods_selector",
         "_read_at",
         "_reading",
-        "_selector",
         "_unreadable",
+        "first_ordinal",
     )
 
     def __init__(self, adapter: "ScalableAdapter", metadata: Metadata) -> None:
@@ -60,9 +61,8 @@ class ScalableWorkload(Workload):
         self._read_at = ""  # The version that `size` is from.
         self._reading = False
         self._unreadable: str | None = None
-        self._selector: str | None = None
-        self._pods_selector: str | None = None  # What `pods` was chosen by.
-        self._observed = 0
+        self._attached_by: str | None = None  # What `pods` was chosen by.
+        self._observed = self.first_ordinal = 0
         self._grown_at = 0.0
         self._hpa: str | None = None
 
@@ -102,6 +102,7 @@ class ScalableWorkload(Workload):
             deleting=self.deleting,
             hpa=self._hpa,
             unreadable=self._unreadable,
+            first_ordinal=self.first_ordinal,
         )
 
     async def resize(self, action: Resize, version: str, priority: Priority, guard: Guard) -> None:
@@ -138,7 +139,7 @@ class ScalableWorkload(Workload):
             return
         if self.size is not None and size.replicas > self.size:
             self._grown_at = self._adapter.services.clock.now()
-        self.size, self._selector, self._observed = size.replicas, size.selector, size.observed
+        self.size, self.pod_selector, self._observed = size.replicas, size.selector, size.observed
         self._read_at, self._unreadable = size.resource_version, None
         if self._outdated_at is not None and not is_older(size.resource_version, self._outdated_at):
             self._outdated_at = None
@@ -148,21 +149,21 @@ class ScalableWorkload(Workload):
         if not self._reading and self._needs_read():
             self._reading = True
             self._adapter.services.vital.spawn(self._read_while_needed(), "read scale")
-        if self._selector == self._pods_selector:
+        if self.pod_selector == self._attached_by:
             return
         self._detach_pods()
-        self._pods_selector = self._selector
-        if self._selector is not None:
+        self._attached_by = self.pod_selector
+        if self.pod_selector is not None:
             cache = self._adapter.pods(PodScope.OF_OTHER_KINDS)
             with contextlib.suppress(ValueError):  # A custom resource may publish anything as its selector.
-                self._attach_pods(cache, cache.selected_by(Selector.parse(self._selector)))
+                self._attach_pods(cache, cache.selected_by(Selector.parse(self.pod_selector)))
 
     def _detach_pods(self) -> None:
         super()._detach_pods()
-        self._pods_selector = None
+        self._attached_by = None
 
     def _needs_read(self) -> bool:
-        without_pods = self._selector is None and is_older(self._read_at, self.version)
+        without_pods = self.pod_selector is None and is_older(self._read_at, self.version)
         return self._adapter.holds(self) and (self._outdated_at is not None or without_pods)
 
     async def _read_while_needed(self) -> None:
@@ -179,7 +180,7 @@ class ScalableWorkload(Workload):
         try:
             while self._needs_read():
                 await AsyncRetrying(retry=retry_if_exception_type(KubeError), wait=backoff(0.5, 30))(read)
-                if self._needs_read() or self._selector is None:
+                if self._needs_read() or self.pod_selector is None:
                     await self._adapter.services.clock.sleep(_STATUS_READ_SPACING)
         finally:
             self._reading = False
@@ -189,7 +190,8 @@ class ScalableAdapter(Adapter[ScalableWorkload]):
     """The objects of one kind with `/scale`, in one namespace."""
 
     def __init__(self, services: Services, caches: Caches, resource: Resource, claims: Claims) -> None:
-        super().__init__(services, caches, resource, KubeObject, claims)
+        has_ordinals = (resource.group, resource.kind) == ("apps", "StatefulSet")
+        super().__init__(services, caches, resource, StatefulSet if has_ordinals else KubeObject, claims)
         self.resizer = ScaleResizer(ScaleClient(services.client, services.discovery))
 
     def informers_for(self, policy: Policy) -> tuple[Informer[Any], ...]:
@@ -205,5 +207,7 @@ class ScalableAdapter(Adapter[ScalableWorkload]):
         if (workload := self.by_uid.get(metadata.uid)) is None:
             workload = self.by_uid[metadata.uid] = ScalableWorkload(self, metadata)
         relabelled, changed = workload.update_metadata(metadata)
+        if isinstance(item, StatefulSet):
+            workload.first_ordinal = item.spec.ordinals.start
         changed |= workload.note_version(metadata, relisted=not self.informer.current)
         self._announce(workload, relabelled=relabelled, changed=changed)

@@ -82,8 +82,9 @@ class PolicyConfigMaps:
             versions.config_map, versions.created_at, versions.parsed = ref, created_at, parsed
             managed.refresh()
             if managed.policy is not before:
-                self._services.log.info("policy loaded", namespace=ref.namespace, policy=name)
                 retargeted = retargeted or before is not None
+                if not managed.is_caretaker:
+                    self._services.log.info("policy loaded", namespace=ref.namespace, policy=name)
         self._remove(ref, [name for name in (old.policies if old else ()) if name not in policies])
         # An edited policy must not decide for a target that it no longer claims.
         if retargeted:

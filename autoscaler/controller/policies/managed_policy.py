@@ -14,13 +14,15 @@ from autoscaler.core.model.observation import Finding
 from autoscaler.core.model.readings import Missing
 from autoscaler.core.model.reasons import Reason
 from autoscaler.kube import Gone, Resource
-from autoscaler.policy import Policy
+from autoscaler.policy import GoalSpec, Policy, Selector, TargetSpec
 from autoscaler.telemetry.reports import PolicyReport
 
 # A policy and its target are often applied moments apart.
 _NOT_FOUND_AFTER = 10.0
 # One tenant's broken kind must not freeze a budget for good.
 _UNSEEN_TARGETS_PATIENCE = 60.0
+_EVERY_JOB = TargetSpec(kind="Job", name="any").model_copy(update={"name": None, "selector": Selector(())})
+_ANY_GOAL = GoalSpec.model_validate({"itemsPerWorker": 1})
 
 
 class ManagedPolicy:
@@ -42,14 +44,21 @@ class ManagedPolicy:
     def policy(self) -> Policy | None:
         return None if self._closed else self.mandate.policy
 
+    @property
+    def is_caretaker(self) -> bool:
+        """With no usable version, it only keeps gated Jobs running at their size."""
+        return self.versions.in_force is None
+
     def refresh(self) -> None:
         """Take up the policy's text and the operator's config as they now are."""
         self.versions.choose_version()
-        mandate, poller, policy = self.mandate, self._poller, self.versions.in_force
-        if policy is None:
-            return
+        mandate, poller, policy = self.mandate, self._poller, self.versions.in_force or self._caretaker()
         old, old_refusal, old_hold = mandate.policy, poller.refusal, mandate.hold
         mandate.policy = policy
+        if policy is None:
+            self.resource, mandate.informers = None, ()
+            poller.ticker.stop()
+            return
         if old is None or (old.target.kind, old.target.api_version) != (
             policy.target.kind,
             policy.target.api_version,
@@ -66,7 +75,7 @@ class ManagedPolicy:
     def depend_on(self, informers: tuple[Informer[Any], ...]) -> None:
         """Called again whenever the health of one of them changes."""
         self.mandate.informers = informers
-        if informers:
+        if informers and not self.is_caretaker:
             errors = [each.error for each in informers if each.error and not isinstance(each.error, Gone)]
             lasting = any(each.refused or not each.synced for each in informers)
             # A passing outage would raise an Event for every policy, on a server that is struggling.
@@ -109,11 +118,22 @@ class ManagedPolicy:
             self.namespace,
             versions.name,
             valid=Reason.INVALID_POLICY not in versions.problems,
-            in_force=self.policy is not None,
+            in_force=not self.is_caretaker,
             targets=sum(reconciler.targets for reconciler in self._poller.reconcilers.values()),
             problems=tuple(versions.problems.values()),
             warnings=tuple(map(str, versions.parsed.warnings)),
         )
+
+    def _caretaker(self) -> Policy | None:
+        target = self.versions.parsed.stated_target
+        # Where policies are divided among installations, an unclaimed Job may be another's.
+        if target is None and not self._services.settings.policy_selector:
+            target = _EVERY_JOB
+        if target is None or not target.is_batch:
+            return None
+        if self.mandate.policy is not None and self.mandate.policy.target == target:
+            return self.mandate.policy
+        return Policy.model_construct(target=target, goal=_ANY_GOAL, max=0)
 
     def _apply_refusals(self, policy: Policy) -> None:
         refusals = self._services.reloader.refusals(policy, self.namespace)
@@ -121,6 +141,9 @@ class ManagedPolicy:
         budget = "; ".join(str(each) for each in refusals if each.field.startswith("budget"))
         self._poller.refusal = Missing(Reason.SOURCE_UNAVAILABLE, source) if source else None
         self.mandate.hold = Finding(Reason.BUDGET_UNAVAILABLE, budget) if budget else None
+        if self.is_caretaker:
+            message = f"policy {self.versions.name} is invalid, so the Job runs at its parallelism"
+            self.mandate.hold = Finding(Reason.INVALID_POLICY, message)
         # An outsider holds nothing, or any namespace could drain a budget that it may not use.
         outsider = any(each.field == "budget.name" for each in refusals)
         self._draw_on(None if policy.budget is None or outsider else self._budgets.named(policy.budget.name))
@@ -153,7 +176,8 @@ class ManagedPolicy:
         target, now = policy.target, self._services.clock.now()
         # A selector or a CronJob has no Jobs much of the time.
         if (
-            target.name is None
+            self.is_caretaker
+            or target.name is None
             or target.kind == "CronJob"
             or Reason.POLICY_CONFLICT in self.versions.problems
         ):

@@ -1,5 +1,6 @@
 """One namespace's policies and workloads, and which belongs to which. Nothing reaches across namespaces."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -82,7 +83,7 @@ class Namespace:
         policy, resource, versions = managed.policy, managed.resource, managed.versions
         informers: tuple[Informer[Any], ...] = ()
         if policy is not None and resource is not None:
-            precedence = Precedence(versions.created_at, versions.name)
+            precedence = Precedence(math.inf if managed.is_caretaker else versions.created_at, versions.name)
             self._ownership.add(managed, precedence, kind_of(resource), policy.target)
             informers = open_adapter(self._services, self._caches, resource, self).informers_for(policy)
         if informers != managed.mandate.informers:
@@ -90,7 +91,11 @@ class Namespace:
 
     def _assign(self, workload: Workload) -> None:
         # Until the next rematch, the claims may still name a policy that has been deleted.
-        claimants = [each for each in self._ownership.claimants(*workload.claimed_as()) if each.policy]
+        claimants = [
+            each
+            for each in self._ownership.claimants(*workload.claimed_as())
+            if each.policy and (workload.job.gated or not each.is_caretaker)
+        ]
         if not claimants:
             self._release(workload)
             return
@@ -103,7 +108,7 @@ class Namespace:
                 holding.owner.release(state, holding.key, for_good=False)
             holding = self._holdings[ref.uid] = _Holding(state, owner, key, owner.adopt(state, key))
         workload.follow(holding.reconciler)
-        for loser in losers:
+        for loser in (each for each in losers if not each.is_caretaker):
             message = f"{ref.resource.kind}/{ref.name} belongs to policy {owner.versions.name}"
             self._lost.setdefault(loser, {})[ref.uid] = message
             self._report_conflict(loser)

@@ -130,7 +130,7 @@ class Budget:
         return [
             *(
                 request_before_demand(
-                    each.size or 0, each.job, each.pods.unfinished if each.pods else 0, by.cost
+                    each.size or 0, each.job, len(each.pods.admitted()) if each.pods else 0, by.cost
                 )
                 for each, by in undecided
             ),

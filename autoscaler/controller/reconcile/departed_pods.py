@@ -13,7 +13,7 @@ class DepartedPods:
 
     def __init__(self, cache: PodCache, pods: PodSet, cost: float, now: float) -> None:
         self._cache = cache
-        self._uids = set(pods.living)
+        self._uids = set(pods.admitted())
         self._cost = cost
         self._departed_at = now
         cache.informer.retain()

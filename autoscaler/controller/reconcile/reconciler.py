@@ -152,7 +152,7 @@ class Reconciler:
             self._rest_until = now + _REST_PER_TARGET * max(len(relevant) - _MANY_TARGETS, 0)
             states = states if self._on_tick or not relevant else relevant
         for state in states:
-            state.count_removals()
+            state.count_removals(now)
         must_divide = self._budget is not None and self._budget.is_due
         if (
             policy
@@ -196,6 +196,7 @@ class Reconciler:
             services.role.took_over_at,
             self._on_tick,
             services.clock.wall_offset(),
+            services.settings.dry_run,
         )
 
     def _forget_departed(self, policy: Policy) -> None:

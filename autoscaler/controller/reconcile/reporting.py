@@ -6,6 +6,7 @@ from autoscaler.controller.reconcile.mandate import Mandate
 from autoscaler.controller.reconcile.removals import Removal
 from autoscaler.core.model.actions import Resize
 from autoscaler.core.model.decision import Decision
+from autoscaler.core.model.gates import GATE
 from autoscaler.core.model.observation import Finding
 from autoscaler.core.model.readings import Reading
 from autoscaler.core.model.reasons import Reason
@@ -22,7 +23,9 @@ class EventReason(StrEnum):
     SCALED_DOWN = "ScaledDown"
     DRY_RUN = "DryRun"
     WORK_INTERRUPTED = "WorkInterrupted"
+    SHRUNK_BY_ANOTHER_WRITER = "ShrunkByAnotherWriter"
     LEFT_AT_ZERO = "LeftAtZero"
+    LEFT_GATED = "LeftGated"
 
 
 class Reporter:
@@ -41,7 +44,7 @@ class Reporter:
 
     def forget(self) -> None:
         self._warned = ()
-        self.report.decision = self.report.write_failure = None
+        self.report.decision = self.report.write_failure = self.report.gate_failure = None
 
     def decided(self, decision: Decision) -> None:
         report, dry_run = self.report, decision.demand.policy.dry_run
@@ -51,7 +54,7 @@ class Reporter:
         if (
             previous
             and (resized or previous.reason != decision.reason)
-            and (dry_run or not decision.changes_target)
+            and (dry_run or not decision.changes_target or decision.target.sized_by_gate)
         ):
             keep(report, decision, applied=False)
         if dry_run and resized and decision.changes_target:
@@ -80,6 +83,24 @@ class Reporter:
             self._warn(failure)
         self.report.write_failure = failure
 
+    def gates_handled(self, error: Exception | None) -> None:
+        failure = None if error is None else Finding(Reason.WRITE_FAILED, str(error))
+        if failure is not None:
+            self._mandate.services.metrics.errors.labels("write").inc()
+            if self.report.gate_failure is None:
+                self._warn(failure)
+        self.report.gate_failure = failure
+
+    def removed_by_another(self, field: str, before: int, after: int) -> None:
+        message = (
+            f"another writer lowered {field} from {before} to {after}, which removed started pods; "
+            f"kubectl apply and GitOps tools do that if the manifest sets {field}"
+        )
+        if self._mandate.may_warn():
+            self._tell_warning(
+                "work interrupted", EventReason.SHRUNK_BY_ANOTHER_WRITER, message, {"message": message}
+            )
+
     def removed(self, removal: Removal) -> None:
         self.report.removed_pods += 1
         self.report.interrupted_pods += not removal.was_idle
@@ -93,6 +114,12 @@ class Reporter:
     def left_at_zero(self) -> None:
         message = f"policy {self.report.policy} no longer applies, and nothing will scale this up from 0"
         self._tell_warning("left at zero", EventReason.LEFT_AT_ZERO, message, {})
+
+    def left_gated(self) -> None:
+        message = (
+            f"policy {self.report.policy} no longer applies, and nothing will open this Job's {GATE} gates"
+        )
+        self._tell_warning("left gated", EventReason.LEFT_GATED, message, {})
 
     def _warn(self, finding: Finding) -> None:
         if self._mandate.may_warn():
@@ -109,7 +136,7 @@ class Reporter:
     ) -> None:
         services = self._mandate.services
         services.log.info(event, **self._names(), **_fields(decision, size))
-        if not decision.follows_cap:
+        if not decision.follows_cap(size):
             services.events.record(self._ref, "Normal", reason, prefix + _describe(decision, size))
 
     def _names(self) -> dict[str, str]:
@@ -124,7 +151,7 @@ class Reporter:
 
 def _describe(decision: Decision, size: int) -> str:
     target = decision.target
-    text = f"{target.traits.size_field} {target.current} -> {size} ({decision.reason}): {decision.message}"
+    text = f"{target.traits.size_field} {target.spec_size} -> {size} ({decision.reason}): {decision.message}"
     # Being parked is routine, so it is told with the change and has no Warning of its own.
     parked = [condition.message for condition in decision.conditions if condition.reason is Reason.PARKED]
     return "; ".join([text, *parked])
@@ -133,7 +160,7 @@ def _describe(decision: Decision, size: int) -> str:
 def _fields(decision: Decision, size: int) -> dict[str, object]:
     queue, target = decision.demand.queue, decision.target
     return {
-        "from": target.current,
+        "from": target.spec_size,
         "to": size,
         "reason": decision.reason.value,
         "message": decision.message,

@@ -1,22 +1,25 @@
 """Everything that is remembered about one target, and the outcomes of the writes to it."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 
 from msgspec.structs import replace
 
+from autoscaler.controller.actions.gates import open_gates, recount
 from autoscaler.controller.actions.resize import resize
 from autoscaler.controller.actions.write import Outcome, Phase, Write
 from autoscaler.controller.kinds.adapter import Workload
 from autoscaler.controller.reconcile.mandate import Mandate
 from autoscaler.controller.reconcile.removals import Removals
 from autoscaler.controller.reconcile.reporting import Reporter
-from autoscaler.core.model.actions import Resize
+from autoscaler.core.model.actions import Action, OpenGates, Recount, Resize
 from autoscaler.core.model.decision import Decision
+from autoscaler.core.model.gates import Admission
 from autoscaler.core.model.history import TargetHistory
 from autoscaler.core.model.observation import NOTHING_PENDING, JobPhase, Target
 from autoscaler.core.model.reasons import Reason
 from autoscaler.core.plan import after_resize
-from autoscaler.kube import KubeError, Transient
+from autoscaler.core.shrink.gate import after_gate_replies, after_recount
+from autoscaler.kube import Guard, KubeError, Transient
 from autoscaler.policy import Policy
 from autoscaler.telemetry.reports import TargetReport
 
@@ -24,7 +27,17 @@ from autoscaler.telemetry.reports import TargetReport
 class TargetState:
     """A target that a policy holds. Only the reconciler of its queue calls what changes it."""
 
-    __slots__ = ("_history", "_mandate", "_removals", "_reporter", "_tenure", "_write", "workload")
+    __slots__ = (
+        "_gate_write",
+        "_history",
+        "_mandate",
+        "_removals",
+        "_reporter",
+        "_size",
+        "_tenure",
+        "_write",
+        "workload",
+    )
 
     def __init__(self, workload: Workload, mandate: Mandate) -> None:
         self.workload = workload
@@ -32,6 +45,9 @@ class TargetState:
         self._tenure = 0  # Rises when it leaves a queue, which voids what was decided there.
         self._history: TargetHistory | None = None
         self._write = Write()
+        # Apart, so that a failing resize keeps no gate shut.
+        self._gate_write = Write() if workload.job.gated else None
+        self._size = workload.size  # As last seen or written, to tell another writer's shrink.
         self._removals: Removals | None = None
         self._reporter = Reporter(workload.ref, mandate)
 
@@ -52,7 +68,8 @@ class TargetState:
 
     def is_in_flux(self, now: float) -> bool:
         """Whatever ends that enqueues it again."""
-        return self._write.phase(now) is Phase.SENDING or not self.workload.size_is_known
+        writes = (self._write, self._gate_write) if self._gate_write else (self._write,)
+        return any(write.phase(now) is Phase.SENDING for write in writes) or not self.workload.size_is_known
 
     def join(self, mandate: Mandate) -> None:
         self._mandate = mandate
@@ -68,21 +85,41 @@ class TargetState:
         lives_on = (
             workload.is_readable and not workload.deleting and workload.job.phase is not JobPhase.FINISHED
         )
-        if was_scaling and lives_on and workload.size == 0:
+        if lives_on and workload.job.gated and self._mandate.services.role.active:
+            self._reporter.left_gated()
+        elif was_scaling and lives_on and workload.size == 0:
             self._reporter.left_at_zero()
         workload.unfollow()
 
     def forget(self) -> None:
         """Start afresh, as after a restart."""
-        self._history = None
+        self._history, self._size = None, self.workload.size
         self._write.reset()
         self._reporter.forget()
 
-    def count_removals(self) -> None:
-        for pod, at in self.workload.take_deleted_pods():
-            if self._removals is not None and (removal := self._removals.attribute(pod, at)):
+    def count_removals(self, now: float) -> None:
+        workload, decision = self.workload, self.report.decision
+        deleted, before, size = workload.take_deleted_pods(), self._size or 0, workload.size or 0
+        if (
+            size != before
+            and self._write.phase(now) is not Phase.SENDING
+            and self._write.pending().lost_at is None
+        ):
+            self._size = size
+            is_ours = decision and not decision.demand.left_alone and not decision.demand.policy.dry_run
+            if decision and is_ours and size < before:
+                deleted += self._open_removals().expect_foreign(
+                    before, size, decision.demand.policy.mode, now
+                )
+        foreign = None
+        for pod, at in deleted:
+            if (removal := self._open_removals().attribute(pod, at)) and removal.foreign:
+                foreign = removal.foreign
+            elif removal:
                 self._reporter.removed(removal)
-                self.workload.note_removal(pod, removal.mode)
+                workload.note_removal(pod, removal.mode)
+        if foreign:
+            self._reporter.removed_by_another(workload.traits.size_field, *foreign)
 
     def observe(self, policy: Policy, now: float) -> Target:
         workload, write = self.workload, self._write
@@ -90,6 +127,8 @@ class TargetState:
         if not in_flux and (landed := write.resolve(workload.version, workload.size, now)):
             self._resized(landed, now)
         target, pending = workload.observe(policy, now), write.pending()
+        if target.gates and self._gate_write and (retry_at := self._gate_write.pending().retry_at) > now:
+            target = replace(target, gates=replace(target.gates, retry_at=retry_at))
         if in_flux or pending is not NOTHING_PENDING:
             return replace(target, in_flux=in_flux, pending=pending)
         return target
@@ -102,7 +141,7 @@ class TargetState:
         if not decision.changes_target or decision.demand.policy.dry_run:
             self._write.nothing_to_write()
 
-    def apply(self, action: Resize) -> None:
+    def apply(self, action: Action) -> None:
         mandate, tenure = self._mandate, self._tenure
         services = mandate.services
 
@@ -110,14 +149,54 @@ class TargetState:
             same_policy = self._tenure == tenure and mandate.policy is action.decision.demand.policy
             return same_policy and mandate.can_decide()
 
-        def on_sending() -> None:
-            if action.removes:
-                self._removals = self._removals or Removals()
-                self._removals.expect(action, services.clock.now())
+        if isinstance(action, Resize):
+            self._write.start(action, self.workload.version)
+            sending = resize(
+                services, self.workload, action, is_wanted, lambda: self._expect_removals(action)
+            )
+            services.chores.spawn(self._await_outcome(action, sending), "write")
+        else:
+            assert self._gate_write is not None
+            self._gate_write.start(action, self.workload.version)
+            services.chores.spawn(self._handle_gates(action, self._gate_write, is_wanted), "gates")
 
-        self._write.start(action, self.workload.version)
-        sending = resize(services, self.workload, action, is_wanted, on_sending)
-        services.chores.spawn(self._await_outcome(action, sending), "write")
+    def _open_removals(self) -> Removals:
+        self._removals = self._removals or Removals()
+        return self._removals
+
+    def _expect_removals(self, action: Resize) -> None:
+        if action.removes:
+            self._open_removals().expect(action, self._mandate.services.clock.now())
+
+    async def _handle_gates(self, action: OpenGates | Recount, write: Write, is_wanted: Guard) -> None:
+        services, error = self._mandate.services, None
+        try:
+            if isinstance(action, OpenGates):
+                replies = await open_gates(services, self.workload.ref.namespace, action.pods, is_wanted)
+                opened, refused, unsure, error = (
+                    replies.opened,
+                    replies.refused,
+                    replies.unsure,
+                    replies.error,
+                )
+                self._admit(
+                    lambda each: after_gate_replies(each, opened=opened, refused=refused, unsure=unsure)
+                )
+            elif is_wanted():
+                counts = await recount(services, self.workload, thorough=action.thorough)
+                self._admit(lambda each: after_recount(each, *counts))
+        except Exception as raised:
+            error = raised
+        outcome = write.end(error, services.clock.now())
+        if error is not None and not isinstance(error, KubeError):
+            services.supervisor.report(error)
+        elif outcome is not Outcome.WITHDRAWN and self.workload.is_readable:
+            self._reporter.gates_handled(error)
+        self.workload.changed()
+
+    def _admit(self, change: Callable[[Admission], Admission]) -> None:
+        if self._history is not None and self._history.admission is not None:
+            self._history = replace(self._history, admission=change(self._history.admission))
 
     async def _await_outcome(self, action: Resize, sending: Awaitable[None]) -> None:
         services, error = self._mandate.services, None
@@ -142,4 +221,5 @@ class TargetState:
     def _resized(self, action: Resize, now: float) -> None:
         if self._history is not None:
             self._history = after_resize(self._history, action, now)
+        self._size = action.size
         self._reporter.resized(action)

@@ -14,6 +14,7 @@ def request_of(demand: Demand, now: float) -> BudgetRequest:
     given_up, until = demand.history.given_up
     # The cluster may be acting on a size that the spec does not show yet, or no longer shows.
     size = _fillable(max(target.current, target.pending.size, given_up if now < until else 0), target.job)
+    size = 0 if target.sized_by_gate else size
     return BudgetRequest(
         wanted=demand.workers,
         places=max(
@@ -32,7 +33,7 @@ def request_of(demand: Demand, now: float) -> BudgetRequest:
 
 def request_before_demand(size: int, job: JobFacts, pods: int, cost: float) -> BudgetRequest:
     """A target that has not been decided for yet is charged for what it holds."""
-    places = max(_fillable(size, job), pods)
+    places = max(0 if job.gated else _fillable(size, job), pods)
     return BudgetRequest(places, places, cost=cost, fixed=True)
 
 

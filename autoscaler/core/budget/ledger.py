@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from autoscaler.core.budget.allocation import BudgetRequest, allocate
 from autoscaler.core.budget.charges import request_of
-from autoscaler.core.model.actions import Action
+from autoscaler.core.model.actions import Action, OpenGates, Resize
 from autoscaler.core.model.decision import Demand, Share
 
 
@@ -58,11 +58,11 @@ def open_accounts(ledger: Ledger, demands: Sequence[Demand], now: float) -> dict
     return changed
 
 
-def usable_share(account: Account, current: int) -> Share | None:
+def usable_share(account: Account) -> Share | None:
     """None if the target wants to grow, and must wait for the next division."""
     request, share, shared_for = account.request, account.share, account.shared_for
     if share is None or shared_for is None:
-        return None if request.wanted > current else _kept(request)
+        return None if request.wanted > request.places else _kept(request)
     if request == shared_for:
         return share
     kept = min(share.granted, request.places)
@@ -70,12 +70,18 @@ def usable_share(account: Account, current: int) -> Share | None:
         # Only its pods have changed. What it was granted is still set aside for it.
         leaving = max(request.terminating - shared_for.terminating, 0)
         return Share(share.entitled, max(share.granted - leaving, kept), request.held)
-    return None if request.wanted > current else Share(share.entitled, kept, request.held)
+    return None if request.wanted > request.places else Share(share.entitled, kept, request.held)
 
 
 def reserve(account: Account, actions: Sequence[Action]) -> Account:
     """A place is taken from the moment that we decide to ask for it."""
-    places = max(account.request.places, *(action.size for action in actions))
+    places = account.request.places
+    for action in actions:
+        target = action.decision.target
+        if isinstance(action, OpenGates):
+            places = max(places, target.workers.active + len(action.pods))
+        elif isinstance(action, Resize) and not target.sized_by_gate:
+            places = max(places, action.size)
     return replace(account, request=replace(account.request, places=places))
 
 

@@ -16,9 +16,10 @@ def _uncreated(target: Target) -> int:
     job, workers = target.job, target.workers
     if not workers.known or (job.phase is JobPhase.RUNNING and job.started_at is None):
         return 0
-    expected = target.current if job.remaining is None else min(target.current, job.remaining)
+    size = min(target.current, target.spec_size)
+    expected = size if job.remaining is None else min(size, job.remaining)
     # A pod that has just succeeded is about to be replaced or counted.
-    return max(expected - workers.active - workers.uncounted_successes, 0)
+    return max(expected - workers.active - workers.gated - workers.uncounted_successes, 0)
 
 
 def track_shortfall(history: TargetHistory, target: Target, now: float) -> TargetHistory:

@@ -19,6 +19,7 @@ from autoscaler.core.model.history import TargetHistory
 from autoscaler.core.model.observation import Observation, Target
 from autoscaler.core.model.readings import Missing, Reading
 from autoscaler.core.model.reasons import Reason
+from autoscaler.core.shrink.gate import left_alone
 from autoscaler.policy import Policy
 
 
@@ -53,6 +54,7 @@ def _begin(
 ) -> Draft:
     bounds = limits.bounds_of(policy, target, observation.wall(now))
     if finding := reason_to_leave_alone(policy, target, observation.hold):
+        target = left_alone(target, finding.reason)
         # Starting afresh means that it does not shrink the moment it is ours again.
         afresh = TargetHistory(target.current, given_up=history.given_up if history else (0, 0.0))
         draft = Draft(target, bounds, afresh, left_alone=True)
@@ -60,7 +62,7 @@ def _begin(
         if finding.reason in _NEEDS_ATTENTION:
             draft.conditions.append(finding)
         return draft
-    history = count_reverts(history or _first_history(observation, target), target.current, now)
+    history = count_reverts(history or _first_history(observation, target), target.spec_size, now)
     history = track_shortfall(history, target, now)
     draft = Draft(target, bounds, history, blocked=blockage(history, target, now))
     if draft.blocked is not None:
@@ -87,6 +89,7 @@ _NEEDS_ATTENTION = frozenset(
         Reason.NOT_ELASTIC,
         Reason.BUDGET_UNAVAILABLE,
         Reason.TARGET_UNREADABLE,
+        Reason.INVALID_POLICY,
     )
 )
 

@@ -34,4 +34,6 @@ def places_in_use(target: Target) -> int:
     workers = target.workers
     if not workers.known:
         return target.current
+    if target.sized_by_gate:
+        return workers.active
     return max(target.current - workers.uncounted_successes, min(workers.active, target.current))

@@ -24,7 +24,25 @@ class Resize(Struct, frozen=True, gc=False):
 
     @property
     def before(self) -> int:
-        return self.decision.target.current
+        return self.decision.target.spec_size
+
+    @property
+    def follows_cap(self) -> bool:
+        return self.decision.follows_cap(self.size)
 
 
-Action = Resize
+class OpenGates(Struct, frozen=True, gc=False):
+    """Letting these pods start."""
+
+    decision: Decision
+    pods: tuple[str, ...]
+
+
+class Recount(Struct, frozen=True, gc=False):
+    """Reading a Job and listing its pods afresh, and waiting until the watch has caught up with that."""
+
+    decision: Decision
+    thorough: bool  # Finished pods too, which may be thousands.
+
+
+Action = Resize | OpenGates | Recount

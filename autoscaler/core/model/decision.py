@@ -26,6 +26,7 @@ class Step(StrEnum):
     PIN = "pin"
     CAP = "cap"
     BUDGET = "budget"
+    PACE = "pace"
     FLOOR = "floor"
     HOLD = "hold"
 
@@ -97,6 +98,7 @@ class Decision(Struct, frozen=True, gc=False):
     wall_offset: float = 0.0
     steady: bool = True
     recheck_at: float | None = None  # A drain step falls due then, sooner than the next tick.
+    contested_until: float = 0.0
 
     @property
     def target(self) -> Target:
@@ -108,13 +110,12 @@ class Decision(Struct, frozen=True, gc=False):
 
     @property
     def changes_target(self) -> bool:
-        return self.stages[-1].workers != self.demand.target.current
+        return self.stages[-1].workers != self.demand.target.spec_size
 
-    @property
-    def follows_cap(self) -> bool:
-        """A shrink that only tidies up: the Job already runs no more pods than it has completions left."""
+    def follows_cap(self, size: int) -> bool:
+        """Whether that size only tidies up: a Job runs no more pods than it has completions left."""
         cap = self.demand.bounds.cap
-        return cap is not None and cap <= self.desired < self.target.current
+        return cap is not None and cap <= size < self.target.spec_size
 
     @property
     def missing(self) -> Missing | None:

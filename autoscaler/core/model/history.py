@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from autoscaler.core.model.gates import Admission
+
 RATE_PERIOD = 60.0
 
 
@@ -25,6 +27,8 @@ class TargetHistory(Struct, frozen=True, gc=False):
     short_at: int = 0
     held_since: float | None = None  # Since when the drain has stood at `held_at`.
     held_at: int = 0
+    filling: tuple[int, int, float] | None = None  # The fewest unfilled places, of what size, and since when.
+    admission: Admission | None = None
 
     def recent_changes(self, now: float) -> list[tuple[float, int]]:
         return [(at, step) for at, step in self.changes if now - at < RATE_PERIOD]

@@ -9,6 +9,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from autoscaler.core.model.gates import Gates
 from autoscaler.core.model.readings import Missing, Reading
 from autoscaler.core.model.reasons import Reason
 from autoscaler.core.model.traits import Traits
@@ -47,8 +48,9 @@ class JobFacts(Struct, frozen=True, gc=False):
     active_deadline: float | None = None  # spec.activeDeadlineSeconds
     from_cron: bool = False
     replaces_terminating: bool = True  # False with podReplacementPolicy: Failed
-    manager: str | None = None  # Kueue, or spec.managedBy
+    manager: str | None = None  # Kueue, JobSet, or spec.managedBy
     ready: int = 0
+    gated: bool = False  # Its pod template has our gate.
 
     @property
     def remaining(self) -> int | None:
@@ -94,13 +96,14 @@ class PodFacts(Struct, frozen=True, gc=False):
 
 
 class Workers(Struct, frozen=True, gc=False):
-    """A target's pods. Terminating ones are in no other count."""
+    """A target's pods. Terminating ones, and those behind our gate, are in no other count."""
 
     unscheduled: int = 0
     starting: int = 0  # Bound to a node, not yet seen running.
     running_since: tuple[float, ...] = ()  # One for each running pod.
     ready: int = 0
     terminating: int = 0
+    gated: int = 0
     unschedulable: int = 0  # Those of the unscheduled that the scheduler has refused.
     queued_since: tuple[float, ...] = ()  # When each of the other unscheduled pods appeared.
     finishes: tuple[Finish, ...] = ()  # Oldest first.
@@ -139,6 +142,7 @@ class Timing(Struct, frozen=True, gc=False):
     syncs: tuple[float, ...] = ()  # When the Job controller has just synced this Job, or is about to.
     round_trip: float = 0.0  # Of a write to the API server.
     resumed_at: float | None = None  # When our watch of pods came back, unless it has since seen a pod too.
+    creates_slowly: bool = False  # Pods are made one request at a time, as by any real Job controller.
 
 
 PUNCTUAL = Timing()
@@ -175,6 +179,16 @@ class Target(Struct, frozen=True, gc=False):
     pending: Pending = NOTHING_PENDING
     # A write or a read of its size is under way. It takes its part of the queue, and gets no decision.
     in_flux: bool = False
+    gates: Gates | None = None  # With them, `decide` may put the number of admitted pods in `current`.
+    first_ordinal: int = 0
+
+    @property
+    def spec_size(self) -> int:
+        return self.current if self.gates is None else self.gates.parallelism
+
+    @property
+    def sized_by_gate(self) -> bool:
+        return self.gates is not None and self.gates.sizes_the_job
 
     @property
     def sealed(self) -> bool:
@@ -192,6 +206,7 @@ class Observation(Struct, frozen=True, gc=False):
     took_over_at: float | None = None  # When this process began to lead.
     on_tick: bool = True  # False when only a pod, a target or a timer prompted it.
     wall_offset: float = 0.0
+    read_only: bool = False  # The whole process is a dry run, perhaps beside one that is not.
 
     def wall(self, moment: float) -> float:
         """In seconds since the epoch."""

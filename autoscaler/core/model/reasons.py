@@ -48,6 +48,7 @@ class Reason(StrEnum):
     BUDGET_SHARE = "BudgetShare"
     BUDGET_WAITING = "BudgetWaiting"
     BUDGET_BELOW_MIN = "BudgetBelowMin"
+    GROWING = "Growing"
     DRAINING = "Draining"
     WORKERS_BUSY = "WorkersBusy"
     ELASTIC_FLOOR = "ElasticFloor"

@@ -72,16 +72,14 @@ def _in_removal_order(pods: tuple[PodFacts, ...]) -> list[PodFacts]:
 
 
 def _ordinal_floor(target: Target, busy: list[PodFacts]) -> IdleFloor:
-    def ordinal(pod: PodFacts) -> int:
+    def position(pod: PodFacts) -> int:
         suffix = pod.name.rpartition("-")[2]
-        return int(suffix) if suffix.isdecimal() else target.current
+        return int(suffix) - target.first_ordinal if suffix.isdecimal() else target.current
 
-    # Counting from 0 can only overstate the floor of a set whose ordinals start higher.
-    top = max(busy, key=ordinal)
-    above = sorted((p for p in target.workers.pods if ordinal(p) > ordinal(top)), key=ordinal, reverse=True)
-    floor = min(ordinal(top) + 1, target.current)
-    highest = max(map(ordinal, target.workers.pods))
-    if highest >= target.current and len(target.workers.pods) == target.current:
-        floor = target.current - len(above)  # spec.ordinals.start is set, and no pod is missing.
+    top = max(busy, key=position)
+    above = sorted(
+        (p for p in target.workers.pods if position(p) > position(top)), key=position, reverse=True
+    )
     message = f"{top.name} is busy, and a StatefulSet sheds only its highest ordinals"
+    floor = min(max(position(top) + 1, 0), target.current)
     return IdleFloor(floor, message, tuple(pod.name for pod in above))

@@ -147,6 +147,7 @@ class KubeClient:
         namespace: str | None = None,
         *,
         label_selector: str | None = None,
+        field_selector: str | None = None,
         metadata_only: bool = False,
         page_size: int = PAGE_SIZE,
         priority: Priority | None = Priority.NORMAL,
@@ -154,6 +155,8 @@ class KubeClient:
     ) -> AsyncGenerator[Page[T], None]:
         """One consistent list, a page at a time."""
         query = {**selector_query(label_selector), "limit": str(page_size)}
+        if field_selector:
+            query["fieldSelector"] = field_selector
         accept = accept_header(metadata_only, many=True)
         request = ApiRequest(
             "list", resource.path(namespace), resource, namespace, query=query, accept=accept
@@ -177,6 +180,7 @@ class KubeClient:
         namespace: str | None = None,
         *,
         label_selector: str | None = None,
+        field_selector: str | None = None,
         metadata_only: bool = False,
         priority: Priority | None = Priority.NORMAL,
     ) -> list[T]:
@@ -185,6 +189,7 @@ class KubeClient:
             into,
             namespace,
             label_selector=label_selector,
+            field_selector=field_selector,
             metadata_only=metadata_only,
             priority=priority,
         )
@@ -212,13 +217,15 @@ class KubeClient:
         body: object,
         *,
         subresource: str | None = None,
+        strategic: bool = False,
         priority: Priority | None = Priority.NORMAL,
         guard: Guard | None = None,
     ) -> T:
-        """A JSON merge patch. With `metadata.resourceVersion` in it, a stale one raises `Conflict`."""
+        """A merge patch. With `metadata.resourceVersion` in it, a stale one raises `Conflict`."""
         path = resource.path(namespace, name, subresource)
         accept = accept_header(into is KubeObject and subresource is None)
         request = ApiRequest("patch", path, resource, namespace, subresource, _WRITE_QUERY, accept)
+        request.content_type = f"application/{'strategic-' * strategic}merge-patch+json"
         return decode(await self._write(request, body, priority, guard), into, request)
 
     async def read(

@@ -45,6 +45,7 @@ class ApiRequest:
     accept: str = JSON
     body: bytes | None = None
     guard: Guard | None = None
+    content_type: str = JSON
 
     @property
     def method(self) -> str:

@@ -15,7 +15,7 @@ from yarl import URL
 
 from autoscaler.kube.auth.credentials import Credentials
 from autoscaler.kube.auth.identity import Proof
-from autoscaler.kube.connection.replies import JSON, ApiRequest, failure, read_status
+from autoscaler.kube.connection.replies import ApiRequest, failure, read_status
 from autoscaler.kube.errors import CredentialsError, KubeError, Transient, WriteRefused
 
 _MAX_EVENT_BYTES = 32 * 2**20  # etcd's objects end at 1.5 MiB, but JSON's escapes can multiply that.
@@ -30,8 +30,7 @@ class _GuardedBody(aiohttp.BytesPayload):
     """
 
     def __init__(self, request: ApiRequest) -> None:
-        content_type = "application/merge-patch+json" if request.verb == "patch" else JSON
-        super().__init__(request.body or b"", content_type=content_type)
+        super().__init__(request.body or b"", content_type=request.content_type)
         self._guard = request.guard
         self._sent = False
         self.refused = False

@@ -200,6 +200,24 @@ class Pod(KubeObject, frozen=True):
     status: PodStatus = PodStatus()
 
 
+class Ordinals(Narrow, frozen=True):
+    """How a StatefulSet numbers its pods."""
+
+    start: int = 0
+
+
+class StatefulSetSpec(Narrow, frozen=True):
+    """What `/scale` does not show of a StatefulSet."""
+
+    ordinals: Ordinals = Ordinals()
+
+
+class StatefulSet(KubeObject, frozen=True):
+    """A StatefulSet."""
+
+    spec: StatefulSetSpec = StatefulSetSpec()
+
+
 class ConfigMap(KubeObject, frozen=True):
     """A v1 ConfigMap."""
 

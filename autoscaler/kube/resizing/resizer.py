@@ -153,3 +153,11 @@ async def set_deletion_cost(
     """A ReplicaSet removes its cheapest pods first. None removes the annotation."""
     patch = {"metadata": {"annotations": {DELETION_COST: None if cost is None else str(cost)}}}
     return await client.patch(PODS, KubeObject, namespace, pod, patch, priority=priority, guard=guard)
+
+
+async def remove_gate(
+    client: KubeClient, namespace: str, pod: str, gate: str, *, guard: Guard | None = None
+) -> None:
+    """It leaves other gates alone, and may be repeated."""
+    patch = {"spec": {"schedulingGates": [{"name": gate, "$patch": "delete"}]}}
+    await client.patch(PODS, KubeObject, namespace, pod, patch, strategic=True, guard=guard)

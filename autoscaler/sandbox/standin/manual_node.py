@@ -12,14 +12,12 @@ from autoscaler.sandbox.standin.worker import TERMINATED, PodProcess
 class ManualNode(BaseNode):
     """A node that moves a pod only when told to. A call takes earlier steps too, and returns once written.
 
-    It finishes deletions by itself, unless `hold_deletions` keeps pods terminating until `remove`. With
-    `end_in_one_write`, a pod goes straight from Ready to its last phase, as on a kubelet that is behind.
+    It finishes deletions by itself, unless `hold_deletions` keeps pods terminating until `remove`.
     """
 
     def __init__(self, sandbox: Sandbox, namespace: str, *, hold_deletions: bool = False) -> None:
         super().__init__(sandbox, namespace)
         self.hold_deletions = hold_deletions
-        self.end_in_one_write = False
 
     def refuse(self, *names: str) -> None:
         """Mark pods Unschedulable."""
@@ -68,8 +66,7 @@ class ManualNode(BaseNode):
             await self._report(worker, PodStep.RUNNING)
         if stage >= PodStep.EXITED:
             worker.exit(exit_code)
-            if not (self.end_in_one_write and stage is PodStep.ENDED):
-                await self._exit(worker)
+            await self._exit(worker)
         if stage is PodStep.ENDED:
             await self._end(worker)
 

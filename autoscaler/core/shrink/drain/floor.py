@@ -46,16 +46,14 @@ def drain_floor(target: Target, lag: float, now: float) -> Floor:
         # The last step is unanswered. If the lag has risen, this keeps the harm to that one step.
         return Floor(target.current)
     free_at = [math.inf] * len(unseen) if reconnecting else _seen_by(unseen, lag, timing, now)
-    unfilled, over = 0, math.inf
     if (sync := _sync_under_way(timing, now)) is not None:
         over, visible = sync + _length(timing), sync + _lead(timing) - lag
         free_at = [max(at, over) if end.at < visible else at for end, at in zip(unseen, free_at, strict=True)]
-        unfilled = max(target.current - workers.active - len(unseen), 0)
     doubts = [at for at in (*free_at, *_settled_by(target, lag)) if at > now]
     unheard_of = max(target.job.active - workers.active - len(unacknowledged), 0)
-    floor = workers.started + len(doubts) + max(unheard_of, unfilled)
-    falls_at = min((over if unfilled else math.inf, *doubts))
-    return Floor(min(floor, target.current), falls_at if falls_at < math.inf else None)
+    falls_at = min(doubts, default=math.inf)
+    floor = min(workers.started + len(doubts) + unheard_of, target.current)
+    return Floor(floor, falls_at if falls_at < math.inf else None)
 
 
 def overtaken(target: Target, history: TargetHistory, lag: float, now: float) -> int | None:

@@ -31,7 +31,6 @@ class JobTimer:
     __slots__ = (
         "_clock",
         "_created",
-        "_grown_at",
         "_job",
         "_meter",
         "_pods",
@@ -44,22 +43,19 @@ class JobTimer:
         self._meter, self._pods, self._job = meter, pods, job
         self._clock = SyncClock()
         self._created, self._ready = pods.created, pods.ready
-        self._written_at = self._grown_at = 0.0
+        self._written_at = 0.0
         # When a pod became ready, whether the Job was calm, and its ready pods and departures until then.
         self._readied: tuple[float, bool, int, int] | None = None
 
     def timing(self, now: float) -> Timing:
-        meter, syncs = self._meter, self._clock.syncs(now)
-        if now - self._grown_at < BATCH_PERIOD:
-            syncs = (*syncs, self._grown_at)
-        return Timing(meter.estimate.doubt, syncs, meter.round_trip, meter.resumed_at)
+        meter = self._meter
+        return Timing(meter.estimate.doubt, self._clock.syncs(now), meter.round_trip, meter.resumed_at, True)
 
     def write_sent(self, now: float) -> None:
         self._written_at = now
 
-    def write_applied(self, now: float, *, grew: bool) -> None:
+    def write_applied(self, now: float) -> None:
         self._meter.add_round_trip(now - self._written_at)
-        self._grown_at = now if grew else self._grown_at
 
     def pods_changed(self, now: float, *, live: bool) -> None:
         job, pods = self._job, self._pods
