@@ -5,7 +5,7 @@ Dialects differ, so it stops well short of parsing, and accepts any text.
 
 import re
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 _TOKEN = re.compile(
@@ -20,9 +20,14 @@ _TOKEN = re.compile(
 _OPENERS = {")": "(", "]": "[", "}": "{"}
 _GROUPS = {"{": ("matchers", "}"), "[": ("window", "]")}
 _AGGREGATIONS = {"sum", "max", "min", "avg", "count", "scalar"}
-_TAKE_LABELS = {"by", "without", "on", "ignoring", "group_left", "group_right"}
-_KEYWORDS = _TAKE_LABELS | {"and", "or", "unless", "atan2", "bool", "offset", "inf", "nan"}
-_GAP_FILLER = re.compile(r" or (on \( \) )?(\( )?vector \(| default 0")
+_FILLS = {"fill", "fill_left", "fill_right"}
+# What follows these in brackets is no operand.
+_MODIFIERS = _FILLS | {"by", "without", "on", "ignoring", "group_left", "group_right"}
+_SUFFIXES = {"anchored", "smoothed", "keep_metric_names"}
+_KEYWORDS = _MODIFIERS | {"and", "or", "unless", "atan2", "bool", "offset", "inf", "nan"}
+_FILLING_CALLS = _FILLS | {"keep_last_value", "keep_next_value", "interpolate"}
+_MADE_UP = re.compile(r" (vector|absent|absent_over_time) \( | [0.]+ \* | \* [0.]+ ")
+_CONDITIONS = {"and", "unless", "if", "ifnot", "=", "<", ">"}
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400, "y": 365 * 86400, "": 1}
 _DURATION_PART = re.compile(r"([0-9]{1,9}+(?:\.[0-9]++)?+)(ms|[smhdwy]|$)")
 
@@ -39,6 +44,13 @@ class SeriesSelector(NamedTuple):
 
     text: str
     window: str | None  # `[5m]`, for a range selector.
+
+
+class _Use(NamedTuple):
+    """A selector where it stands."""
+
+    selector: SeriesSelector
+    function: str  # The one whose argument it is, if any.
 
 
 def scan(expression: str) -> Iterator[Token]:
@@ -90,10 +102,44 @@ def is_bare_selector(expression: str) -> bool:
 
 def fills_gaps(expression: str) -> bool:
     """Whether it makes up a value when its series are absent."""
-    words = (
-        text.lower() if kind in ("name", "number", "symbol") else kind for kind, text in terms(expression)
-    )
-    return _GAP_FILLER.search(" ".join(words)) is not None
+    tokens = terms(expression)
+    words = [text.lower() for _, text in tokens]
+    for at, (word, after) in enumerate(pairwise(words)):
+        if word in _FILLING_CALLS and after == "(":
+            return True
+        if word in ("or", "default") and at and _ends_operand(tokens[at - 1]):
+            alternatives = [tokens[at + 1 : _end_of_operand(words, at + 1)]]
+        elif word == "union" and after == "(":
+            alternatives, end = [], at + 1
+            while words[end : end + 1] in (["("], [","]):
+                start, end = end + 1, _end_of_operand(words, end + 1)
+                alternatives.append(tokens[start:end])
+        else:
+            continue
+        if any(map(_is_made_up, alternatives)):
+            return True
+    return False
+
+
+def _ends_operand(token: Token) -> bool:
+    return token.kind != "symbol" or token.text == ")"
+
+
+def _end_of_operand(words: list[str], start: int) -> int:
+    depth = 0
+    for at in range(start, len(words)):
+        if not depth and words[at] in (")", ",", "or", "default"):
+            return at
+        depth += (words[at] == "(") - (words[at] == ")")
+    return len(words)
+
+
+def _is_made_up(tokens: list[Token]) -> bool:
+    """A constant is, unless it stands under a condition, as in `0 * (up == 1)`."""
+    words = [text.lower() if kind in ("name", "number", "symbol") else kind for kind, text in tokens]
+    if not _uses(tokens, with_past=True):
+        return bool(tokens)
+    return _MADE_UP.search(f" {' '.join(words)} ") is not None and _CONDITIONS.isdisjoint(words)
 
 
 def keeps_label(expression: str, label: str) -> bool:
@@ -111,27 +157,85 @@ def keeps_label(expression: str, label: str) -> bool:
 
 
 def selectors(expression: str) -> Iterator[SeriesSelector]:
-    """Those that read the present: one with `offset` or `@` is old on purpose."""
-    tokens = terms(expression) + [Token("", "")] * 3
-    position = 0
-    while tokens[position].text:
-        kind, text = tokens[position]
-        position += 1
-        following = tokens[position].text.lower()
-        if kind == "name" and text.lower() in _TAKE_LABELS and following == "(":
-            while tokens[position].text not in (")", ""):
-                position += 1
-        is_metric = (
-            kind == "name" and text.lower() not in _KEYWORDS and following not in ("(", "by", "without")
-        )
-        if not is_metric and kind != "matchers":
+    """Those that read the present: one under `offset` or `@` is old on purpose."""
+    return (use.selector for use in _uses(terms(expression)))
+
+
+def latest_only(expression: str) -> bool:
+    """Whether each range gives just its last sample, so that the value has the date of a sample."""
+    uses = _uses(terms(expression))
+    return all(
+        window is None or (function == "last_over_time" and ":" not in window)
+        for (_, window), function in uses
+    )
+
+
+def templated_selector(expression: str) -> str | None:
+    """A selector that means nothing outside the expression, being built from MetricsQL's `WITH`."""
+    templates = _templates(terms(expression))
+    for text, _ in selectors(expression) if templates else ():
+        tokens = [token for token in scan(text) if token.kind != "space"]
+        for (kind, word), (_, after) in pairwise(tokens):
+            if kind == "name" and word in templates and after not in ("=", "!"):
+                return text
+    return None
+
+
+def _templates(tokens: list[Token]) -> set[str]:
+    """The names that `WITH (name = ..., name(parameter) = ...)` defines."""
+    words = [text.lower() for _, text in tokens]
+    names: set[str] = set()
+    defining: list[bool] = []  # For each open bracket, whether it is that of a WITH.
+    for at, word in enumerate(words):
+        if word == "(":
+            defining.append(at > 0 and words[at - 1] == "with")
+        elif word == ")" and defining:
+            defining.pop()
+        if word in ("(", ",") and defining and defining[-1]:
+            head = takewhile(lambda token: token.text != "=", tokens[at + 1 :])
+            names.update(text for kind, text in head if kind == "name" and words[at + 1] != ")")
+    return names
+
+
+def _uses(tokens: list[Token], with_past: bool = False) -> list[_Use]:
+    """A name is a metric only where an operand is due, so no dialect's operators need be known."""
+    templates = _templates(tokens)
+    tokens = tokens + [Token("", "")] * 3
+    found: list[_Use] = []
+    calls: list[tuple[str, int]] = []  # For each open bracket, its function and the first use within it.
+    at, operand_due = 0, True
+    while tokens[at].text:
+        (kind, text), before, after = tokens[at], tokens[at - 1].text.lower(), tokens[at + 1].text.lower()
+        word, function, first = text.lower(), calls[-1][0] if calls else "", len(found)
+        at += 1
+        if word in _MODIFIERS and after == "(":
+            while tokens[at].text and tokens[at - 1].text != ")":
+                at += 1
+            at += 2 * (tokens[at].text.lower() == "prefix" and tokens[at + 1].kind == "string")
             continue
-        if is_metric and tokens[position].kind == "matchers":
-            text += tokens[position].text
-            position += 1
-        window = None
-        if tokens[position].kind == "window":
-            window = tokens[position].text
-            position += 1
-        if tokens[position].text.lower() not in ("offset", "@"):
-            yield SeriesSelector(text, window)
+        if word == ")" and calls:
+            function, first = calls.pop()
+            if function == "with":
+                operand_due = True
+                continue
+        elif kind == "matchers" or (
+            kind == "name" and operand_due and word not in _KEYWORDS and after not in ("(", "by", "without")
+        ):
+            if kind == "name" and tokens[at].kind == "matchers":
+                text += tokens[at].text
+                at += 1
+            window = tokens[at].text if tokens[at].kind == "window" else None
+            only_labels = kind == "matchers" and (function, before) in (("info", ","), ("with", "="))
+            if text not in templates and not only_labels:
+                found.append(_Use(SeriesSelector(text, window), function))
+        else:
+            if word == "(":
+                calls.append((before, first))
+            operand_due = kind in ("name", "symbol") and word not in ("inf", "nan")
+            continue
+        while tokens[at].kind == "window" or tokens[at].text.lower() in _SUFFIXES:
+            at += 1
+        if tokens[at].text.lower() in ("offset", "@") and not with_past:
+            del found[first:]
+        operand_due = False
+    return found

@@ -4,6 +4,8 @@ from hypothesis import strategies as st
 
 from autoscaler import promql
 
+WORDS = ("sum", " by ", " with(", "=", " or ", "union(", " prefix", " offset ")
+
 
 @pytest.mark.parametrize(
     ("expression", "expected"),
@@ -18,6 +20,16 @@ from autoscaler import promql
         ('label_replace(a, "b", "c", "d", "e{f}")', [("a", None)]),
         ("vector(time())", []),
         ("sum by (", []),
+        ('info(a, {version=~".+"}) + info({b="c"})', [("a", None), ('{b="c"}', None)]),
+        ("max_over_time(sum(a + b)[10m:1m] offset 1h) + c", [("c", None)]),
+        ("(a + b) @ 100 + sum(c) by (d) * e", [("c", None), ("e", None)]),
+        ("increase(a[5m] anchored) + b smoothed + c[1m] anchored offset 1h", [("a", "[5m]"), ("b", None)]),
+        ("a default b if c ifnot default", [("a", None), ("b", None), ("c", None), ("default", None)]),
+        ("abs(a) keep_metric_names + sum(b) by (c) limit 3", [("a", None), ("b", None)]),
+        ("a + on (x) fill (0) b", [("a", None), ("b", None)]),
+        ('a * on (x) group_left (*) prefix "p" b', [("a", None), ("b", None)]),
+        ('WITH (q = a{x="y"}, f(m) = sum(m), l = {x="y"},) f(q) + b', [('a{x="y"}', None), ("b", None)]),
+        ("with (q = a) b + q", [("a", None), ("b", None)]),
     ],
 )
 def test_selectors(expression, expected):
@@ -81,9 +93,63 @@ def test_bare_selectors_and_made_up_values(expression, bare, fills):
     assert (promql.is_bare_selector(expression), promql.fills_gaps(expression)) == (bare, fills)
 
 
-@given(st.lists(st.sampled_from([*"a1m: (){}[]\"'`#\\\n\r,", "sum", " by "]), max_size=20).map("".join))
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "sum(x) or 0",
+        "sum(x) or (-0.0)",
+        "sum(x or on (queue) vector(1))",
+        "sum(x) or ignoring (a) sum(vector(0))",
+        "sum(x) default 5",
+        "sum(x) or 0 * sum(up)",
+        "x or on () up * 0",
+        "x or y or absent(x) - 1",
+        "x + fill(0) y",
+        "x + on (queue) fill_right (0) y",
+        "keep_last_value(x)",
+        "sum(union(x, 0))",
+    ],
+)
+def test_each_way_of_filling_a_gap_is_seen(expression):
+    assert promql.fills_gaps(expression)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "x or y",
+        "x or y * 0.5",
+        "x or x offset 1m",
+        "x default y",
+        "default + 0",
+        "sum by (fill, default) (x) > 0",
+        "union(x, y)",
+        "sum(x) or 0 * sum(up == 1)",
+        "sum(x) or (vector(0) and on () up > 0)",
+    ],
+)
+def test_an_alternative_that_is_measured_fills_no_gap(expression):
+    assert not promql.fills_gaps(expression)
+
+
+@pytest.mark.parametrize(
+    ("expression", "selector"),
+    [
+        ('WITH (f = {a="b"}) x{f}', "x{f}"),
+        ('WITH (f(q) = x{queue=q}) f("a")', "x{queue=q}"),
+        ('WITH (m = x) m{a="b"}', 'm{a="b"}'),
+        ('WITH (queue = x{queue="a"}) sum(queue)', None),
+    ],
+)
+def test_a_selector_built_from_a_template_is_named(expression, selector):
+    assert promql.templated_selector(expression) == selector
+
+
+@given(st.lists(st.sampled_from([*"a1m: (){}[]\"'`#\\\n\r,", *WORDS]), max_size=20).map("".join))
 def test_any_text_can_be_scanned(text):
     assert "".join(token.text for token in promql.scan(text)) == text
     assert all(selector.text for selector in promql.selectors(text))
     assert (promql.first_window(text) or 0) >= 0
     assert promql.keeps_label(text, "pod") or "sum" in text
+    assert not promql.fills_gaps(text) or "or" in text or "union" in text
+    assert promql.templated_selector(text) is None or "with" in text

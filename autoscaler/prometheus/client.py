@@ -2,17 +2,18 @@
 
 import asyncio
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 from autoscaler.core.model.readings import Answer, Missing
 from autoscaler.core.model.reasons import Reason
 from autoscaler.prometheus.connection import Connection, RequestHook
-from autoscaler.prometheus.decoding import RangeSeries, read_ranges
+from autoscaler.prometheus.decoding import RangeSeries, Reply, read_ranges
 from autoscaler.prometheus.dispatcher import Dispatcher
-from autoscaler.prometheus.freshness import MAX_SELECTORS, AgeCheck, age_query
-from autoscaler.prometheus.query_state import QueryStates
+from autoscaler.prometheus.freshness import CLOCK, MAX_SELECTORS, AgeCheck, age, date_query, shown
+from autoscaler.prometheus.query_state import QueryState, QueryStates
 from autoscaler.prometheus.source import Source
+from autoscaler.promql import SeriesSelector
 
 POINTS_PER_REQUEST = 10_000  # Prometheus refuses more than 11,000.
 MAX_POINTS = 1_000_000
@@ -26,6 +27,7 @@ class PrometheusClient:
         self._connection = Connection(source, on_request)
         self._dispatcher = Dispatcher(source, self._connection)
         self._states = QueryStates()
+        self._delay = 0  # How many seconds in the past the server evaluates.
 
     async def query(self, expression: str, scope: str = "", max_age: float | None = None) -> Answer:
         """Never raises, and answers within the source's timeout.
@@ -33,39 +35,34 @@ class PrometheusClient:
         Queries of the same moment and `scope` (a namespace) share requests, so start them together. With
         `max_age`, an answer that rests on samples older than that many seconds is STALE_DATA.
         """
-        now = asyncio.get_running_loop().time()
-        state = self._states.of(expression, now)
         if max_age is None:
-            return await self._dispatcher.submit(state, scope)
-        if len(state.selectors()) > MAX_SELECTORS:
+            return _plain(await self._submit(expression, scope))
+        selectors, _, templated = self._state(expression).reads()
+        if len(selectors) > MAX_SELECTORS:
             return Missing(Reason.QUERY_REJECTED, f"maxAge checks at most {MAX_SELECTORS} selectors a query")
-        checks = [AgeCheck(selector, max_age) for selector in state.selectors()]
-        asked = self._dispatcher.submit(state, scope)
-        ages = [self._dispatcher.submit(self._states.of(check.query, now), scope) for check in checks]
+        if templated is not None:
+            detail = f"maxAge cannot check {shown(templated)}, which a WITH template builds; write it out"
+            return Missing(Reason.QUERY_REJECTED, detail)
+        asked = self._submit(expression, scope)
+        verdict = await self._check_ages(selectors, scope, max_age)
         answer = await asked
-        if not isinstance(answer, Missing):
-            for check, age in zip(checks, ages, strict=True):
-                if (verdict := check.verdict(await age)) is not None:
-                    return verdict
-        return answer
+        return _plain(answer if isinstance(answer, Missing) or verdict is None else verdict)
 
     async def sample_age(self, expression: str, scope: str = "") -> float | None:
         """The age in seconds of the oldest sample under an expression, or None if it cannot be dated.
 
-        Started together with the `query`, it travels in the same request. A range cannot be dated.
+        Started together with the `query`, it travels in the same request. Of ranges, only those of
+        `last_over_time` can be dated.
         """
-        now = asyncio.get_running_loop().time()
-        selectors = self._states.of(expression, now).selectors()
-        if len(selectors) > MAX_SELECTORS or any(selector.window for selector in selectors):
+        selectors, latest_only, templated = self._state(expression).reads()
+        if len(selectors) > MAX_SELECTORS or not latest_only or templated is not None:
             return None
-        asked = [
-            self._dispatcher.submit(self._states.of(age_query(text), now), scope) for text, _ in selectors
-        ]
         ages: list[float] = []
-        for waiter in asked:
-            if isinstance(answer := await waiter, Missing):
+        for waiter in [self._submit(date_query(selector), scope) for selector in selectors]:
+            if isinstance(date := await waiter, Missing):
                 return None
-            ages += (max(series.value, 0.0) for series in answer if math.isfinite(series.value))
+            if date and math.isfinite(age(date)):
+                ages.append(max(age(date), 0.0))
         return max(ages, default=None)
 
     async def query_range(
@@ -107,3 +104,28 @@ class PrometheusClient:
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
+
+    def _state(self, expression: str) -> QueryState:
+        return self._states.of(expression, asyncio.get_running_loop().time())
+
+    def _submit(self, expression: str, scope: str) -> asyncio.Future[Reply]:
+        return self._dispatcher.submit(self._state(expression), scope)
+
+    async def _check_ages(
+        self, selectors: Sequence[SeriesSelector], scope: str, max_age: float
+    ) -> Missing | None:
+        checks = [AgeCheck(selector, max_age, self._delay) for selector in selectors]
+        asked = [self._submit(check.query, scope) for check in checks]
+        # The check of a range has the delay written into it, so it is made again if that was wrong.
+        if any(selector.window for selector in selectors):
+            clock = await self._submit(CLOCK, scope)
+            if not isinstance(clock, Missing) and clock and 1 < abs(age(clock) - checks[0].delay) < math.inf:
+                self._delay = round(age(clock))
+                checks = [check._replace(delay=self._delay) for check in checks]
+                asked = [self._submit(check.query, scope) for check in checks]
+        verdicts = [check.verdict(await reply) for check, reply in zip(checks, asked, strict=True)]
+        return next((verdict for verdict in verdicts if verdict is not None), None)
+
+
+def _plain(reply: Reply) -> Answer:
+    return Missing(reply.reason, reply.detail) if isinstance(reply, Missing) else tuple(reply)

@@ -1,6 +1,7 @@
 """One HTTP request to a source: credentials, a deadline, a size cap, and failure as a value."""
 
 import asyncio
+import math
 import os
 import ssl
 from collections.abc import Callable, Mapping
@@ -19,7 +20,7 @@ from autoscaler.prometheus.credentials import (
     tls_context,
     tls_stamp,
 )
-from autoscaler.prometheus.decoding import RawResult, read_result
+from autoscaler.prometheus.decoding import LIMITED, Busy, RawResult, read_result
 from autoscaler.prometheus.source import Source
 from autoscaler.text import printable
 
@@ -27,6 +28,7 @@ from autoscaler.text import printable
 RequestHook = Callable[[float, str], None]
 
 MAX_RETRY_AFTER = 30.0
+FIRST_PAUSE = 2.0
 _MAX_DETAIL = 240
 _HEADERS = {
     "Content-Type": "application/x-www-form-urlencoded",
@@ -54,6 +56,9 @@ class Connection:
         self._retired: list[tuple[float, httpx.AsyncHTTPTransport]] = []
         self._tls_stamp: tuple[object, ...] = ()
         self._paused_until = 0.0
+        self._pause = LIMITED
+        self._limited_at = -math.inf
+        self._next_pause = 0.0
         self.timed_out = Missing(Reason.QUERY_TIMEOUT, f"no answer within {source.timeout:g}s")
 
     async def post(
@@ -67,7 +72,7 @@ class Connection:
         clock = asyncio.get_running_loop().time
         started = clock()
         if started < self._paused_until:
-            return Missing(Reason.QUERY_FAILED, "the server asked for a pause (Retry-After)")
+            return self._pause
         try:
             async with asyncio.timeout_at(deadline):
                 result = await self._exchange(endpoint, form)
@@ -103,10 +108,11 @@ class Connection:
             reraise=True,
         )
         transport = await self._current_transport()
+        sent_at = asyncio.get_running_loop().time()
         response: httpx.Response = await retrying(transport.handle_async_request, request)
         limit, content = self._source.max_response_bytes, bytearray()
         async with aclosing(response):
-            self._note_retry_after(response)
+            self._pace(response, sent_at)
             async for chunk in response.aiter_raw():
                 content += chunk
                 if len(content) > limit:
@@ -127,11 +133,18 @@ class Connection:
             self._transport, self._tls_stamp = fresh, stamp
         return self._transport
 
-    def _note_retry_after(self, response: httpx.Response) -> None:
-        if response.status_code in (429, 503):
-            seconds = response.headers.get("Retry-After", "")
-            if seconds.isdecimal():
-                self._paused_until = asyncio.get_running_loop().time() + min(float(seconds), MAX_RETRY_AFTER)
+    def _pace(self, response: httpx.Response, sent_at: float) -> None:
+        """Pause for as long as the server asks or, if it only keeps refusing, for longer each time."""
+        now, seconds = asyncio.get_running_loop().time(), response.headers.get("Retry-After", "")
+        if response.status_code in (429, 503) and seconds.isdecimal():
+            self._paused_until = now + min(float(seconds), MAX_RETRY_AFTER)
+            self._pause = Busy(Reason.QUERY_FAILED, "the server asked for a pause (Retry-After)")
+        elif response.status_code != 429:
+            self._next_pause = 0.0
+        elif sent_at > self._limited_at:  # Requests that were under way together count once.
+            self._limited_at, self._paused_until = now, max(self._paused_until, now + self._next_pause)
+            self._pause = LIMITED
+            self._next_pause = min(2 * self._next_pause or FIRST_PAUSE, MAX_RETRY_AFTER)
 
     def _clean(self, text: str) -> str:
         line = printable(" ".join(self._credentials.redact(text)[: _MAX_DETAIL + 1].split()))

@@ -1,11 +1,13 @@
 """The bodies of Prometheus's HTTP API."""
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import Self
 
 import msgspec
 from msgspec import Raw, Struct
 
-from autoscaler.core.model.readings import Answer, Missing, Series
+from autoscaler.core.model.readings import Missing, Series
 from autoscaler.core.model.reasons import Reason
 
 _NOT_PROMETHEUS = Missing(
@@ -16,11 +18,37 @@ _STATUS_HINTS = {
     401: "check the source's credentials",
     403: "check the source's credentials",
     404: "check the source's URL and path prefix",
-    429: "the server is limiting requests",
 }
+# VictoriaMetrics starts with the query and the time: that would push the cause out of the message, and
+# make each round's error a new one.
+_PREAMBLE = re.compile(r'error when executing query="(?:[^"\\]|\\.)*+" [a-z ]++\([^)]*+\): ')
 
 # Makes a server's words fit to show: one short line without secrets.
 Clean = Callable[[str], str]
+
+
+class Busy(Missing, frozen=True, gc=False):
+    """A refusal for load. It says nothing of the query, and asking in other ways would only add load."""
+
+
+LIMITED = Busy(Reason.QUERY_FAILED, "HTTP 429: the server is limiting requests")
+
+
+class Instant(tuple[Series, ...]):
+    """The series of an instant query, and the server's time when it answered.
+
+    That is not always `time()`: VictoriaMetrics evaluates 30 s in the past, and dates the result now.
+    """
+
+    at: float
+
+    def __new__(cls, series: Iterable[Series], at: float) -> Self:
+        instant = super().__new__(cls, series)
+        instant.at = at
+        return instant
+
+
+Reply = Instant | Missing
 
 
 class RangeSeries(Struct, frozen=True, gc=False):
@@ -92,19 +120,25 @@ def _failure(status: int, body: _Body | None, clean: Clean) -> Missing:
         return Missing(Reason.QUERY_FAILED, f"HTTP {status}: redirects are not followed; use the final URL")
     if status in _STATUS_HINTS:
         return Missing(Reason.QUERY_FAILED, f"HTTP {status}: {_STATUS_HINTS[status]}")
+    if status == 429:
+        return LIMITED
+    failed = Busy if status == 503 else Missing
     if body is None or not body.error:
-        return Missing(Reason.QUERY_FAILED, f"HTTP {status}")
+        return failed(Reason.QUERY_FAILED, f"HTTP {status}")
+    preamble = _PREAMBLE.match(body.error)
+    cause = clean(body.error[preamble.end() if preamble else 0 :])
     if body.error_type == "timeout":
-        return Missing(Reason.QUERY_TIMEOUT, clean(body.error))
+        return Missing(Reason.QUERY_TIMEOUT, cause)
     if status in (400, 422):
-        return Missing(Reason.QUERY_REJECTED, clean(body.error))
-    return Missing(Reason.QUERY_FAILED, f"HTTP {status}: {clean(body.error)}")
+        return Missing(Reason.QUERY_REJECTED, cause)
+    return failed(Reason.QUERY_FAILED, f"HTTP {status}: {cause}")
 
 
-def read_series(result: RawResult) -> Answer:
+def read_series(result: RawResult) -> Reply:
     try:
         if result.kind == "scalar":
-            return (Series({}, float(_SCALAR.decode(result.content)[1])),)
+            at, value = _SCALAR.decode(result.content)
+            return Instant([Series({}, float(value))], at)
         if result.kind == "matrix":
             return Missing(
                 Reason.INVALID_VALUE, "the result is a range; wrap it in last_over_time() or rate()"
@@ -114,12 +148,12 @@ def read_series(result: RawResult) -> Answer:
         if result.kind != "vector":
             return _NOT_PROMETHEUS
         samples = _VECTOR.decode(result.content)
-        series = tuple([Series(sample.metric, float(sample.value[1])) for sample in samples if sample.value])
+        series = [Series(sample.metric, float(sample.value[1])) for sample in samples if sample.value]
     except (ValueError, msgspec.DecodeError, RecursionError):
         return _NOT_PROMETHEUS
     if len(series) < len(samples):
         return _HISTOGRAM if any(len(sample.histogram) for sample in samples) else _NOT_PROMETHEUS
-    return series
+    return Instant(series, next((sample.value[0] for sample in samples if sample.value), 0.0))
 
 
 def read_ranges(result: RawResult) -> tuple[RangeSeries, ...] | Missing:

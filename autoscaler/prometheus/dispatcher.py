@@ -3,22 +3,26 @@
 When a joint request fails or is late, a trivial probe tells whose fault it is. If the probe fails too, it
 is the server's, and nothing more is sent. Otherwise the request is split until the culprit stands alone,
 and from then on that one is sent apart.
+
+A server with several stores may fail the probe, which reaches them all, and still answer a constant. Then
+the request is split too, and the expressions that need the broken store travel together until it is back.
 """
 
 import asyncio
 import math
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
-from autoscaler.core.model.readings import Answer, Missing, Series
+from autoscaler.core.model.readings import Missing, Series
 from autoscaler.core.model.reasons import Reason
 from autoscaler.prometheus import joining
 from autoscaler.prometheus.connection import Connection
-from autoscaler.prometheus.decoding import RawResult, read_series
+from autoscaler.prometheus.decoding import Busy, Instant, RawResult, Reply, read_series
 from autoscaler.prometheus.pools import Pool, Pools
-from autoscaler.prometheus.query_state import QueryState, batches
+from autoscaler.prometheus.query_state import CUT_OFF_MEMORY, QueryState, batches
 from autoscaler.prometheus.source import Source
 
 MOMENT = 0.005
@@ -26,9 +30,25 @@ PATIENCE = 0.5
 SPLIT_INTO = 8
 # A selector that matches nothing: unlike a constant, it reaches the server's storage.
 PROBE = "batch_autoscaler_probe"
+CONSTANT_PROBE = "vector(1)"
 _FAILED_PROBE_LASTS = 1.0
 CLOSED = Missing(Reason.SOURCE_UNAVAILABLE, "the source was closed or replaced")
 _Value = TypeVar("_Value")
+
+
+class _Fault(Enum):
+    """Whose fault it is that a request failed."""
+
+    QUERY = auto()
+    STORE = auto()
+    SERVER = auto()
+
+
+class _Probed(NamedTuple):
+    """What a probe showed: who is to blame if a request fails, and how long a trivial one takes."""
+
+    fault: _Fault
+    seconds: float = 0.0
 
 
 @dataclass(slots=True)
@@ -37,9 +57,9 @@ class _Round:
 
     scopes: frozenset[str]
     deadline: float
-    waiters: dict[QueryState, list[asyncio.Future[Answer]]] = field(default_factory=dict)
+    waiters: dict[QueryState, list[asyncio.Future[Reply]]] = field(default_factory=dict)
 
-    def settle(self, state: QueryState, answer: Answer) -> None:
+    def settle(self, state: QueryState, answer: Reply) -> None:
         for waiter in self.waiters[state]:
             if not waiter.done():
                 waiter.set_result(answer)
@@ -56,13 +76,13 @@ class Dispatcher:
             Reason.ANSWER_TOO_LARGE, f"the answer has more than {source.max_series} series"
         )
         self._pools = Pools()
-        self._pending: dict[QueryState, tuple[set[str], list[asyncio.Future[Answer]]]] = {}
+        self._pending: dict[QueryState, tuple[set[str], list[asyncio.Future[Reply]]]] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
-        self._probe: asyncio.Task[float | None] | None = None
+        self._probe: asyncio.Task[_Probed] | None = None
         self._probe_failed_until = 0.0
         self._closed = False
 
-    def submit(self, state: QueryState, scope: str) -> asyncio.Future[Answer]:
+    def submit(self, state: QueryState, scope: str) -> asyncio.Future[Reply]:
         loop = asyncio.get_running_loop()
         if not self._pending:
             loop.call_later(MOMENT, self._flush)
@@ -95,34 +115,35 @@ class Dispatcher:
                 if self._closed:
                     task.cancel()
 
-    async def _resolve(self, round_: _Round, batch: list[QueryState], suspect: bool = False) -> None:
+    async def _resolve(self, round_: _Round, batch: list[QueryState], suspect: _Fault | None = None) -> None:
         if len(batch) == 1:
             round_.settle(batch[0], await self._ask_alone(round_, batch[0], suspect))
             return
         query = joining.join([state.enclosable or "" for state in batch])
         request, late = await self._send(round_, query, Pool.QUICK, len(batch))
-        too_heavy = True
+        too_heavy, fault = True, _Fault.QUERY
         if late and await self._lags_behind_server(request):
             request.cancel()
         elif not isinstance(answer := await request, Missing):
             if self._share_out(round_, batch, answer):
                 return
-        elif _now() >= round_.deadline or await self._server_is_at_fault(round_):
-            for state in batch:
-                round_.settle(state, answer)
-            return
         else:
-            too_heavy = answer.reason is not Reason.QUERY_FAILED  # That may be a passing fault.
+            fault = await self._blame(round_, answer)
+            if fault is _Fault.SERVER or (fault is _Fault.STORE and batch[0].cut_off_until):
+                for state in batch:
+                    round_.settle(state, answer)
+                return
+            too_heavy = fault is _Fault.QUERY and answer.reason is not Reason.QUERY_FAILED  # That may pass.
         size = min(math.ceil(len(batch) / SPLIT_INTO), batch[0].batch_limit)
         parts = [batch[start : start + size] for start in range(0, len(batch), size)]
-        await asyncio.gather(*(self._resolve(round_, part, suspect=True) for part in parts))
+        await asyncio.gather(*(self._resolve(round_, part, fault) for part in parts))
         if too_heavy and all(state.batch_limit >= len(batch) for state in batch):
             # No culprit: they are too much only together.
             for state in batch:
                 state.restrict(_now(), len(batch) // 2)
 
-    async def _ask_alone(self, round_: _Round, state: QueryState, suspect: bool) -> Answer:
-        def read(result: RawResult) -> Answer:
+    async def _ask_alone(self, round_: _Round, state: QueryState, suspect: _Fault | None) -> Reply:
+        def read(result: RawResult) -> Reply:
             if result.kind != "vector":
                 state.restrict(_now(), pool=state.pool)
             return read_series(result)
@@ -136,8 +157,12 @@ class Dispatcher:
         if slow:
             state.restrict(_now(), pool=Pool.HUNG if timed_out else Pool.SLOW)
         elif not isinstance(answer, Missing):
-            state.pool = Pool.QUICK
-        elif not timed_out and (suspect or state.batch_limit == 1):
+            state.pool, state.cut_off_until = Pool.QUICK, 0.0
+        elif timed_out or isinstance(answer, Busy):
+            pass
+        elif suspect is _Fault.STORE:
+            state.cut_off_until = _now() + CUT_OFF_MEMORY
+        elif suspect or state.batch_limit == 1:
             state.restrict(_now())
         return answer
 
@@ -147,8 +172,8 @@ class Dispatcher:
         query: str,
         pool: Pool,
         parts: int,
-        read: Callable[[RawResult], Answer] = read_series,
-    ) -> tuple[asyncio.Task[Answer], bool]:
+        read: Callable[[RawResult], Reply] = read_series,
+    ) -> tuple[asyncio.Task[Reply], bool]:
         """Start a request; return it once it is done or (True) late. Waiting for a slot is not lateness."""
         late: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
 
@@ -156,12 +181,12 @@ class Dispatcher:
             if not late.done():
                 late.set_result(is_late)
 
-        def read_within_cap(result: RawResult) -> Answer:
+        def read_within_cap(result: RawResult) -> Reply:
             answer = read(result)
             too_many = not isinstance(answer, Missing) and len(answer) > self._source.max_series * parts
             return self._too_many if too_many else answer
 
-        async def request() -> Answer:
+        async def request() -> Reply:
             try:
                 async with (
                     asyncio.timeout_at(round_.deadline) as queueing,
@@ -182,7 +207,7 @@ class Dispatcher:
 
         return self._spawn(request()), await late
 
-    def _share_out(self, round_: _Round, batch: list[QueryState], answer: tuple[Series, ...]) -> bool:
+    def _share_out(self, round_: _Round, batch: list[QueryState], answer: Instant) -> bool:
         parts: dict[str, list[Series]] = {str(index): [] for index in range(len(batch))}
         for series in answer:
             labels = cast("dict[str, str]", series.labels)  # Just decoded, so nobody else holds it.
@@ -198,39 +223,43 @@ class Dispatcher:
                 state.restrict(_now())
                 round_.settle(state, self._too_many)
             else:
-                round_.settle(state, tuple(part))
+                state.cut_off_until = 0.0
+                round_.settle(state, Instant(part, answer.at))
         return True
 
-    async def _lags_behind_server(self, request: asyncio.Task[Answer]) -> bool:
+    async def _lags_behind_server(self, request: asyncio.Task[Reply]) -> bool:
         """Whether a late request stays open well after a probe has come back."""
         if request.done():
             return False
         probe = self._shared_probe()
         await asyncio.wait((request, probe), return_when=asyncio.FIRST_COMPLETED)
-        if request.done() or (seconds := probe.result()) is None:
+        if request.done() or probe.result().fault is not _Fault.QUERY:
             return False
-        await asyncio.wait((request,), timeout=3 * seconds)
+        await asyncio.wait((request,), timeout=3 * probe.result().seconds)
         return not request.done()
 
-    async def _server_is_at_fault(self, round_: _Round) -> bool:
+    async def _blame(self, round_: _Round, failure: Missing) -> _Fault:
+        if isinstance(failure, Busy) or _now() >= round_.deadline:
+            return _Fault.SERVER
         probe = self._shared_probe()
         await asyncio.wait((probe,), timeout=round_.deadline - _now())
-        return not probe.done() or probe.result() is None
+        return probe.result().fault if probe.done() else _Fault.SERVER
 
-    def _shared_probe(self) -> asyncio.Task[float | None]:
+    def _shared_probe(self) -> asyncio.Task[_Probed]:
         if self._probe is None or (self._probe.done() and _now() >= self._probe_failed_until):
-            self._probe = self._spawn(self._time_probe())
+            self._probe = self._spawn(self._run_probe())
         return self._probe
 
-    async def _time_probe(self) -> float | None:
+    async def _run_probe(self) -> _Probed:
         started = _now()
-        answer = await self._connection.post(
-            "query", {"query": PROBE}, started + self._source.timeout, read_series
-        )
-        if isinstance(answer, Missing):
-            self._probe_failed_until = _now() + _FAILED_PROBE_LASTS
-            return None
-        return _now() - started
+        deadline = started + self._source.timeout
+        answer = await self._connection.post("query", {"query": PROBE}, deadline, read_series)
+        if not isinstance(answer, Missing):
+            return _Probed(_Fault.QUERY, _now() - started)
+        if not isinstance(answer, Busy) and answer.reason is not Reason.QUERY_TIMEOUT:
+            answer = await self._connection.post("query", {"query": CONSTANT_PROBE}, deadline, read_series)
+        self._probe_failed_until = _now() + _FAILED_PROBE_LASTS
+        return _Probed(_Fault.SERVER if isinstance(answer, Missing) else _Fault.STORE)
 
     def _spawn(self, work: Coroutine[Any, Any, _Value]) -> asyncio.Task[_Value]:
         task = asyncio.create_task(work)

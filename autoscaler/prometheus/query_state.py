@@ -1,7 +1,8 @@
 """What is remembered of each expression, and how that groups expressions into requests."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from autoscaler import promql
 from autoscaler.prometheus import joining
@@ -10,7 +11,16 @@ from autoscaler.prometheus.pools import Pool
 MAX_BATCH = 64
 MAX_BATCH_BYTES = 15_000  # VictoriaMetrics refuses a query above 16 KiB.
 MEMORY = 600.0
+CUT_OFF_MEMORY = 120.0
 _OVERHEAD = len(joining.join(["", ""])) // 2 + 4
+
+
+class Reads(NamedTuple):
+    """What an expression reads, as far as dating it goes."""
+
+    selectors: tuple[promql.SeriesSelector, ...]
+    latest_only: bool
+    templated: str | None
 
 
 @dataclass(slots=True, eq=False)
@@ -23,15 +33,18 @@ class QueryState:
     batch_limit: int = MAX_BATCH
     pool: Pool = Pool.QUICK
     until: float = 0.0  # When the limit and the pool are forgotten.
-    _selectors: tuple[promql.SeriesSelector, ...] | None = None
+    cut_off_until: float = 0.0  # Above 0 while it is taken to need a store that is down.
+    _reads: Reads | None = None
 
     def restrict(self, now: float, batch_limit: int = 1, pool: Pool = Pool.QUICK) -> None:
         self.batch_limit, self.pool, self.until = batch_limit, pool, now + MEMORY
 
-    def selectors(self) -> tuple[promql.SeriesSelector, ...]:
-        if self._selectors is None:
-            self._selectors = tuple(dict.fromkeys(promql.selectors(self.expression)))
-        return self._selectors
+    def reads(self) -> Reads:
+        if self._reads is None:
+            text = self.expression
+            selectors = tuple(dict.fromkeys(promql.selectors(text)))
+            self._reads = Reads(selectors, promql.latest_only(text), promql.templated_selector(text))
+        return self._reads
 
 
 class QueryStates:
@@ -51,11 +64,18 @@ class QueryStates:
         state.used = now
         if now >= state.until:
             state.batch_limit, state.pool = MAX_BATCH, Pool.QUICK
+        if now >= state.cut_off_until:
+            state.cut_off_until = 0.0
         return state
 
 
-def batches(states: Iterable[QueryState]) -> Iterator[list[QueryState]]:
+def batches(states: Collection[QueryState]) -> Iterator[list[QueryState]]:
     """The fewest requests that respect each expression's limit. Those likely to be quick come first."""
+    yield from _batches(state for state in states if not state.cut_off_until)
+    yield from _batches(state for state in states if state.cut_off_until)
+
+
+def _batches(states: Iterable[QueryState]) -> Iterator[list[QueryState]]:
     batch: list[QueryState] = []
     size = 0
     alone = []

@@ -6,7 +6,7 @@ from aiohttp import web
 
 from autoscaler.core.model.readings import Series
 from autoscaler.core.model.reasons import Reason
-from autoscaler.prometheus import pools, query_state
+from autoscaler.prometheus import connection, dispatcher, pools, query_state
 from tests.prometheus.mock_server import error, vector
 from tests.support import eventually
 
@@ -85,7 +85,7 @@ async def test_an_outage_brings_no_storm_and_leaves_no_trace(mock, connect, repl
     client = connect(mock.url, timeout=60)
     mock.override = lambda _: reply()
     assert all(answer.reason for answer in await ask_all(client, HEALTHY))
-    assert len(mock.requests) <= 4  # Two joint requests, and at most a probe for each.
+    assert len(mock.requests) <= 6  # Two joint requests, and at most both probes for each.
 
     mock.override = lambda _: None
     mock.requests.clear()
@@ -112,6 +112,57 @@ async def test_retry_after_is_obeyed_up_to_a_limit(mock, connect, monkeypatch):
     await client.query("depth_1")
     mock.override = lambda _: None
     await eventually(lambda: client.query("depth_1"), equals=VALUES[1])
+
+
+@pytest.mark.usefixtures("patient")
+@pytest.mark.parametrize("status", [429, 503])
+async def test_a_server_that_sheds_load_gets_no_more_requests(mock, connect, monkeypatch, status):
+    monkeypatch.setattr(connection, "FIRST_PAUSE", 0.0)
+    mock.override = lambda r: None if r.query == dispatcher.PROBE else web.Response(status=status)
+    client = connect(mock.url, timeout=60)
+    for _ in range(3):
+        assert all(str(status) in answer.detail for answer in await ask_all(client, HEALTHY[:50]))
+    mock.override = lambda _: None
+    assert await ask_all(client, HEALTHY[:50]) == VALUES[:50]
+    assert len(mock.requests) == 4
+
+
+async def test_a_server_that_goes_on_limiting_gets_fewer(mock, connect, monkeypatch):
+    monkeypatch.setattr(connection, "FIRST_PAUSE", 30.0)
+    mock.override = lambda r: web.Response(status=429) if r.query == "depth_2" else None
+    client = connect(mock.url, timeout=60)
+    for _ in range(3):  # A refusal now and then starves nobody else.
+        await client.query("depth_2")
+        assert await client.query("depth_1") == VALUES[1]
+
+    mock.requests.clear()
+    for _ in range(10):
+        assert "429" in (await client.query("depth_2")).detail
+    assert len(mock.requests) == 2
+
+
+@pytest.mark.usefixtures("patient")
+@pytest.mark.parametrize("needing", [1, 50])
+@pytest.mark.parametrize(
+    "reply", [lambda: vector(warnings=["store is down"]), lambda: error(422, "execution", "store is down")]
+)
+async def test_a_broken_store_costs_only_those_that_need_it(mock, connect, reply, needing):
+    # As in Thanos: a selector that names no store, such as the probe, goes to all of them.
+    mock.override = lambda r: reply() if "far" in r.query or r.query == dispatcher.PROBE else None
+    client = connect(mock.url, timeout=60)
+    expressions = [f"far_{number}" for number in range(needing)] + HEALTHY[needing:50]
+    for _ in range(2):
+        mock.requests.clear()
+        answers = await ask_all(client, expressions)
+        assert all("store is down" in answer.detail for answer in answers[:needing])
+        assert answers[needing:] == VALUES[needing:50]
+    assert len(mock.requests) <= 3
+
+    mock.override = lambda _: None
+    for _ in range(2):
+        mock.requests.clear()
+        assert await ask_all(client, expressions) == VALUES[:50]
+    assert len(mock.requests) == 1
 
 
 async def test_a_hanging_expression_holds_up_no_other(mock, connect):
