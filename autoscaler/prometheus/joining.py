@@ -22,7 +22,17 @@ def enclosable(expression: str) -> str | None:
     if not all(map(_PORTABLE.fullmatch, kept)) or promql.unmatched_bracket(expression):
         return None
     text = "".join(kept).strip()
-    return text if text and PART_LABEL not in text else None
+    return text if text and PART_LABEL not in text and not _is_list(text) else None
+
+
+def _is_list(expression: str) -> bool:
+    """`a, b` is an error, but in brackets MetricsQL reads it as a union."""
+    depth = 0
+    for _, text in promql.terms(expression) if "," in expression else ():
+        depth += (text == "(") - (text == ")")
+        if text == "," and not depth:
+            return True
+    return False
 
 
 def join(expressions: Sequence[str]) -> str:
