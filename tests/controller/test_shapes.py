@@ -4,10 +4,19 @@ import asyncio
 
 from autoscaler.core import settle
 from tests.support import consistently, cronjob, eventually, job
+from tests.support.manifests import gated_by
 from tests.support.policies import apply_policy, quick_policy
 from tests.support.shrinking import event_reasons, pods_of, wait_for_calm, wait_for_event
 
 INDEXED = {"completionMode": "Indexed"}
+KUEUE_ELASTIC = "kueue.x-k8s.io/elastic-job"
+JOB_SET = {
+    "apiVersion": "jobset.x-k8s.io/v1alpha2",
+    "kind": "JobSet",
+    "name": "s",
+    "uid": "1",
+    "controller": True,
+}
 
 
 def manage(api, name, depth="depth", **fields):
@@ -31,14 +40,14 @@ async def test_jobs_that_are_capped_or_left_alone(api, gauges, controller):
         "suspended": ({"completions": 50, "suspend": True}, 1, "Suspended"),
         "managed": ({"completions": 50, "managedBy": "example.com/other"}, 1, "ManagedElsewhere"),
         "kueue": (kueue, 1, "ManagedElsewhere"),
-        "kueue-elastic": (
-            kueue | {"annotations": {"kueue.x-k8s.io/elastic-job": "true"}},
-            9,
-            "ItemsPerWorker",
-        ),
+        "kueue-asks": (kueue | {"annotations": {KUEUE_ELASTIC: "true"}}, 1, "ManagedElsewhere"),
+        "kueue-elastic": (kueue | {"pod_spec": gated_by(KUEUE_ELASTIC)}, 9, "ItemsPerWorker"),
+        "jobset": ({"completions": 50}, 1, "ManagedElsewhere"),
     }
     for name, (spec, _, _) in shapes.items():
-        api.create(job(name, **spec))
+        manifest = job(name, **spec)
+        manifest["metadata"]["ownerReferences"] = [JOB_SET] if name == "jobset" else []
+        api.create(manifest)
         manage(api, name)
 
     for name, (_, size, reason) in shapes.items():

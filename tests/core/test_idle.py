@@ -16,7 +16,7 @@ def ready(name, since=OLD, revision=""):
     return PodFacts(name, PodStage.READY, since, revision)
 
 
-def shrink(kind, pods, busy, *, current=None, **queue):
+def shrink(kind, pods, busy, *, current=None, first_ordinal=0, **queue):
     """The decision for a target that wants no workers. `busy` is by pod, or a total."""
     running = tuple(pod.running_since for pod in pods if pod.running_since is not None)
     workers = Workers(starting=len(pods) - len(running), running_since=running, pods=tuple(pods))
@@ -26,7 +26,8 @@ def shrink(kind, pods, busy, *, current=None, **queue):
         goal={"itemsPerWorker": 100},
         scaleDown={"mode": "idle", "stabilize": 0},
     )
-    loop = Loop(policy, Target("uid", traits_of(kind), "work", current or len(pods), workers))
+    size = current or len(pods)
+    loop = Loop(policy, Target("uid", traits_of(kind), "work", size, workers, first_ordinal=first_ordinal))
     by_pod = busy if isinstance(busy, dict) else None
     loop.step(Reading(0, START, START - 10, sum(by_pod.values()) if by_pod else busy, None, by_pod), after=0)
     return loop.decision
@@ -86,6 +87,13 @@ def test_a_stateful_set_keeps_every_ordinal_up_to_the_highest_busy_one():
     busy = {pod.name: int(pod.name == "work-9") for pod in pods}
     decision = shrink("StatefulSet", pods, busy, current=12)
     assert (decision.desired, decision.idle_pods) == (10, ("work-11", "work-10"))
+
+
+@pytest.mark.parametrize(("first_ordinal", "size"), [(0, 2), (1, 1)])
+def test_a_stateful_sets_ordinals_start_where_its_spec_says(first_ordinal, size):
+    pods = [ready(f"work-{ordinal}") for ordinal in (1, 2, 3)]
+    busy = {"work-1": 1, "work-2": 0, "work-3": 0}
+    assert shrink("StatefulSet", pods, busy, first_ordinal=first_ordinal).desired == size
 
 
 def test_without_data_even_a_lowered_max_removes_no_running_pod():

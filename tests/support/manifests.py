@@ -14,6 +14,11 @@ def job(name, *, parallelism=1, completions=None, labels=None, annotations=None,
     return _object("batch/v1", "Job", name, labels, annotations, spec=spec)
 
 
+def gated_by(gate="batch-autoscaler/admit"):
+    """For `pod_spec`."""
+    return {"schedulingGates": [{"name": gate}]}
+
+
 def cronjob(name, *, schedule="0 0 1 1 *", labels=None, annotations=None, **job_spec):
     """Further arguments describe its Jobs. By default it fires once a year."""
     spec = {"schedule": schedule, "jobTemplate": {"spec": _job_spec(name, **job_spec)}}

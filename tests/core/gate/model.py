@@ -5,8 +5,10 @@ then makes its requests one at a time. Each cache is late by any amount: it hold
 that it has yet to pass through.
 """
 
+import collections
 import functools
 import itertools
+import random
 from typing import NamedTuple
 
 from autoscaler.core.decide import decide
@@ -264,12 +266,9 @@ class Model:
         """The watch catches up with the last change to a pod that the list holds."""
         listed = set(world.pods)
         behind = next(n for n, pods in enumerate(world.our_pods) if listed <= set(pods))
-        behind = behind if self.waits_for_the_watch else 0
         return world._replace(
             admission=gate.after_recount(world.admission, *counts), our_pods=world.our_pods[behind:]
         )
-
-    waits_for_the_watch = True
 
 
 def _with_conflict(sync, job):
@@ -297,3 +296,22 @@ def explore(model):
                 came_from[after] = (world, what)
                 frontier.append(after)
     return frontier
+
+
+def wander(model, walks, seed=0):
+    """Random orderings, for worlds with too many to try. In each, some kinds of step are rare."""
+    chance, visited = random.Random(seed), set()
+    for _ in range(walks):
+        world, story = model.start(), []
+        weights = collections.defaultdict(lambda: chance.choice((0.03, 1, 1)))
+        for _ in range(60):
+            try:
+                steps = list(model.steps(world))
+            except LossError as loss:
+                raise LossError("\n".join([*story, str(loss)])) from None
+            if not steps:
+                break
+            [(what, world)] = chance.choices(steps, [weights[what.split()[0]] for what, _ in steps])
+            story.append(what)
+            visited.add(world)
+    return visited

@@ -1,0 +1,90 @@
+"""The gate's rules lose no pod in any ordering, and lose one as soon as a rule is taken out."""
+
+from collections import defaultdict
+
+import pytest
+
+from autoscaler.core.model.gates import Admission, Answer
+from autoscaler.core.shrink import gate
+from tests.core.gate.model import GATED, READY, LossError, Model, Scenario, explore, wander
+
+THEIR_PODS, OUR_PODS = frozenset({"their_pods"}), frozenset({"our_pods"})
+EVERY_CACHE = THEIR_PODS | OUR_PODS | {"their_job", "our_job"}
+
+LATE_CACHE = Scenario(2, (0, 1), pods=2, late=THEIR_PODS)
+FAILOVER = Scenario(2, (0, 1), pods=2, failovers=1)
+QUOTA = Scenario(3, (1, 2), pods=3, quota=2)
+CHANGES_OF_MIND = Scenario(3, (0, 1, 3), pods=3)
+SCENARIOS = {
+    "their pods are late": LATE_CACHE,
+    "their pods are late, and one is open": Scenario(2, (1, 2), pods=2, late=THEIR_PODS),
+    "their Job is late": Scenario(3, (1,), pods=3, running=1, finishes=1, late=frozenset({"their_job"})),
+    "our pods are late": Scenario(3, (1,), pods=3, running=1, finishes=1, late=OUR_PODS),
+    "a pod finishes unseen": Scenario(2, (1,), pods=2, running=1, finishes=1, late=THEIR_PODS),
+    "a quota": QUOTA,
+    "changes of mind": CHANGES_OF_MIND,
+    "a failover, with their pods late": FAILOVER._replace(late=THEIR_PODS),
+    "a failover, with our pods late": FAILOVER._replace(late=OUR_PODS),
+}
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS.values(), ids=SCENARIOS)
+def test_no_ordering_deletes_an_open_pod(scenario):
+    worlds = explore(Model(scenario))
+
+    assert any(world.sync and world.sync.victims for world in worlds), "nothing was ever given up"
+    assert any(pod.state == READY and pod.name.startswith("p") for world in worlds for pod in world.pods)
+
+
+def test_nor_does_a_sample_of_the_orderings_with_more_pods_and_every_cache_late():
+    scenario = Scenario(4, (1, 3, 0, 2), pods=7, running=1, finishes=3, failovers=1, late=EVERY_CACHE)
+
+    worlds = wander(Model(scenario), walks=600)
+
+    assert sum(bool(world.sync and world.sync.victims) for world in worlds) > 100
+
+
+@pytest.mark.parametrize("scenario", [LATE_CACHE, FAILOVER, QUOTA, CHANGES_OF_MIND])
+def test_no_ordering_leaves_a_pod_gated_for_good(scenario):
+    model, before = Model(scenario), defaultdict(list)
+    worlds = explore(model)
+    for world in worlds:
+        for _, after in model.steps(world):
+            before[after].append(world)
+
+    def is_settled(world):
+        room = min(world.job.parallelism, scenario.quota)
+        has_all_pods = world.created == scenario.pods or len(world.pods) == room
+        is_last_goal = world.goal == len(scenario.goals) - 1
+        return is_last_goal and has_all_pods and all(pod.state != GATED for pod in world.pods)
+
+    settling = [world for world in worlds if is_settled(world)]
+    seen = set(settling)
+    for world in settling:
+        settling += (new := set(before[world]) - seen)
+        seen |= new
+    assert seen == set(worlds)
+
+
+@pytest.mark.parametrize(
+    ("rule", "without_it", "scenario"),
+    [
+        ("_spare_pods", lambda gates, opening, _: len(gates.shut) - opening, LATE_CACHE),
+        ("_spare_pods", lambda gates, opening, _: len(gates.shut) - opening, QUOTA),
+        ("_is_answered", lambda *_: True, LATE_CACHE),
+        ("_is_answered", lambda admission, _: admission.answer is Answer.RECOUNTED, LATE_CACHE),
+        ("Admission", lambda *sizes: Admission(*sizes, Answer.COMPLETE), FAILOVER),
+    ],
+    ids=[
+        "any gated pod may go",
+        "any gated pod may go, under a quota",
+        "no answer is awaited",
+        "status.active is taken for the answer",
+        "a new leader awaits no answer",
+    ],
+)
+def test_the_loss_is_found_when_a_rule_is_taken_out(monkeypatch, rule, without_it, scenario):
+    monkeypatch.setattr(gate, rule, without_it)
+
+    with pytest.raises(LossError, match=r"it deletes p\d$"):
+        explore(Model(scenario))
