@@ -33,6 +33,8 @@ from autoscaler.policy import Policy, Selector
 # For a kind whose pods cannot be found, every change of status needs a read.
 _STATUS_READ_SPACING = 1.0
 _MOST_UNSEEN_PODS = 100_000
+# A server error that lasts this long while the kind's watch is up is the object's own, as from its webhook.
+_SERVER_ERROR_PATIENCE = 20.0
 
 
 class ScalableWorkload(Workload):
@@ -167,13 +169,20 @@ class ScalableWorkload(Workload):
         return self._adapter.holds(self) and (self._outdated_at is not None or without_pods)
 
     async def _read_while_needed(self) -> None:
+        clock = self._adapter.services.clock
+        answered_at = clock.now()
+
         async def read() -> None:
+            nonlocal answered_at
             try:
                 if self._needs_read():
                     await self.reread(Priority.NORMAL)
+                answered_at = clock.now()
             except KubeError as error:
-                if not isinstance(error, Transient):
-                    self._unreadable = str(error)
+                if not self._adapter.informer.current:
+                    answered_at = clock.now()
+                if cause := _lasting_cause(error, clock.now() - answered_at):
+                    self._unreadable = cause
                     self.changed()
                 raise
 
@@ -181,9 +190,19 @@ class ScalableWorkload(Workload):
             while self._needs_read():
                 await AsyncRetrying(retry=retry_if_exception_type(KubeError), wait=backoff(0.5, 30))(read)
                 if self._needs_read() or self.pod_selector is None:
-                    await self._adapter.services.clock.sleep(_STATUS_READ_SPACING)
+                    await clock.sleep(_STATUS_READ_SPACING)
         finally:
             self._reading = False
+
+
+def _lasting_cause(error: KubeError, failing_for: float) -> str | None:
+    """Why a `/scale` cannot be read, unless trying again is likely to help."""
+    if not isinstance(error, Transient):
+        return str(error)
+    if "spec replicas field" in str(error):  # The API server calls this an internal error.
+        return f"set its size once, even to 0, or give the field a default in its definition: {error}"
+    is_server_error = error.status is not None and error.status >= 500
+    return str(error) if is_server_error and failing_for >= _SERVER_ERROR_PATIENCE else None
 
 
 class ScalableAdapter(Adapter[ScalableWorkload]):
