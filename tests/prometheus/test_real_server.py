@@ -177,6 +177,14 @@ async def test_a_series_that_has_ended_is_not_stale(server, client):
     assert await client.sample_age("sum(busy)") < 120
 
 
+async def test_each_pod_has_its_own_age(server, client):
+    server.write(("tasks", {"pod": "old"}, {215: 1, 200: 1}), ("tasks", {"pod": "live"}, {55: 2, 40: 2}))
+    ages = await client.pod_ages("sum by (pod) (last_over_time(tasks[5m]))")
+    assert 39 <= ages["live"] < 120
+    assert ages["old"] >= 199
+    assert await client.pod_ages("sum by (pod) (rate(tasks[5m]))") == {}
+
+
 async def test_an_age_includes_the_servers_own_delay(server, client):
     server.write(("delayed", {}, {52: 5, 37: 5}))
     assert 36 <= await client.sample_age("sum(delayed)") < 66
