@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from autoscaler.policy.document.loader import Document, Map, Seq
+from autoscaler.policy.document.shorthand import line_to_write
 from autoscaler.policy.fields.common import Section
 from autoscaler.policy.problems import FieldError, PolicyError, Problem, closest
 
@@ -98,13 +99,22 @@ def _reword(model: type[Section], error: ErrorDetails) -> Problem:
             inner = _keys_at(model, path)
             return Problem("is required", field=field, suggestion=f"add it{_listed(', with', inner)}")
         case "model_type" | "dict_type":
-            hint = _listed("its fields are", _keys_at(model, path))
+            hint = _spelt_out(model, path, error["input"]) or _listed("its fields are", _keys_at(model, path))
             return Problem("expected a mapping of keys to values", field=field, suggestion=hint)
         case "tuple_type":
-            return Problem("expected a list", field=field, suggestion="start each entry with '- '")
+            hint = _spelt_out(model, path, error["input"]) or "start each entry with '- '"
+            return Problem("expected a list", field=field, suggestion=hint)
         case "too_long":
             return Problem(f"has more than the limit of {context['max_length']} entries", field=field)
     return Problem(error["msg"], field=field)
+
+
+def _spelt_out(model: type[Section], path: list[str], value: object) -> str | None:
+    section = _type_at(model, path)
+    if _is_collection(section):
+        section = _type_at(model, [*path, "0"])
+    line = line_to_write(section, path, value) if _fields_of(section) else None
+    return line and f"write {line}"
 
 
 def _unknown_key(model: type[Section], path: list[str], value: object) -> Problem:
@@ -139,6 +149,10 @@ def _all_paths(model: type[Section], path: tuple[str, ...] = ()) -> Iterator[str
 
 
 def _keys_at(model: type[Section], path: Sequence[str]) -> list[str]:
+    return list(_fields_of(_type_at(model, path)))
+
+
+def _type_at(model: type[Section], path: Sequence[str]) -> Any:
     fields = _fields_of(model)
     current: Any = model
     for key in path:
@@ -146,7 +160,7 @@ def _keys_at(model: type[Section], path: Sequence[str]) -> list[str]:
             get_args(current)[get_origin(current) is dict] if _is_collection(current) else fields.get(key)
         )
         fields = _fields_of(current)
-    return list(fields)
+    return current
 
 
 def _fields_of(annotation: Any) -> dict[str, Any]:
