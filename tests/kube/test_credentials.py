@@ -15,8 +15,9 @@ from yarl import URL
 
 from autoscaler.kube import JOBS, ApiRequest, CredentialsError, Job, KubeClient, Unauthorized
 from autoscaler.kube.auth import identity
-from autoscaler.kube.auth.credentials import proxy_for
+from autoscaler.kube.auth.credentials import load_credentials, proxy_for
 from tests.support import eventually
+from tests.support.recording import recording_server
 
 # Prints the contents of `issued.json` beside it, and logs each run.
 PLUGIN = f"""#!{sys.executable} -S
@@ -262,3 +263,44 @@ async def test_no_credentials_at_all(tmp_path):
 def test_no_proxy_is_read_as_kubectl_reads_it(host, no_proxy, direct):
     chosen = proxy_for(URL(f"https://{host}"), {"HTTPS_PROXY": "proxy.test:3128", "no_proxy": no_proxy})
     assert chosen == (None if direct else "http://proxy.test:3128")
+
+
+@pytest.mark.parametrize("scheme", ["socks5", "socks5h"])
+@pytest.mark.parametrize("named_in", ["kubeconfig", "environment"])
+async def test_a_socks_proxy_is_refused_by_name(tmp_path, scheme, named_in):
+    proxy, cluster = f"{scheme}://me:s3cret@127.0.0.1:1", {"server": "https://api.test"}
+    environ = {"HTTPS_PROXY": proxy} if named_in == "environment" else {}
+    config = write_config(tmp_path / "config", cluster if environ else cluster | {"proxy-url": proxy}, {})
+    with pytest.raises(CredentialsError, match=f"is {scheme}://, which is not supported") as refusal:
+        await load_credentials(config, None, environ, tmp_path)
+    assert "s3cret" not in str(refusal.value)
+
+
+async def test_an_oidc_user_follows_kubectls_token_and_leaves_it_the_refresh_token(tmp_path, monkeypatch):
+    monkeypatch.setattr(identity, "MIN_REFRESH_SECONDS", 0)
+
+    def save(expiry):
+        claims = base64.urlsafe_b64encode(json.dumps({"exp": expiry, "name": "???>>>"}).encode())
+        token = f"e30.{claims.decode().rstrip('=')}.c2ln"
+        settings = {"id-token": token, "refresh-token": "once", "idp-issuer-url": issuer.url}
+        settings |= {"client-id": "kubectl", "client-secret": "made-up"}
+        user = {"auth-provider": {"name": "oidc", "config": settings}}
+        write_config(tmp_path / "config", {"server": issuer.url}, user)
+        return token
+
+    async with recording_server() as issuer:
+        save(expiry=1)
+        user = (await load_credentials(tmp_path / "config", None, {}, tmp_path)).identity
+        with pytest.raises(CredentialsError, match="id-token has expired: run `kubectl version`"):
+            await user.proof()
+        renewed = save(expiry=2**40)
+        assert (await user.proof()).authorization == f"Bearer {renewed}"
+    assert issuer.requests == []
+
+
+async def test_an_unknown_auth_provider_is_refused_by_name(tmp_path):
+    config = write_config(
+        tmp_path / "c", {"server": "https://api.test"}, {"auth-provider": {"name": "azure"}}
+    )
+    with pytest.raises(CredentialsError, match="auth-provider 'azure' is not supported"):
+        await load_credentials(config, None, {}, tmp_path)

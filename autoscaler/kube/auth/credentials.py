@@ -15,7 +15,8 @@ from kubernetes_asyncio.config.kube_config import KubeConfigLoader
 from yarl import URL
 
 from autoscaler.kube.auth.identity import Identity, Proof, ProofSource, bearer, exec_plugin, token_file
-from autoscaler.kube.auth.kubeconfig import Context, read_context
+from autoscaler.kube.auth.kubeconfig import read_context
+from autoscaler.kube.auth.oidc import id_token
 from autoscaler.kube.errors import CredentialsError
 
 _EXEC_EXTENSION = "client.authentication.k8s.io/exec"
@@ -37,13 +38,14 @@ async def load_credentials(
     paths = _kubeconfig_paths(kubeconfig, environ)
     try:
         if paths:
-            credentials = await _from_context(read_context(paths, context), environ)
+            credentials = await _from_kubeconfig(paths, context, environ)
         elif context is None and environ.get("KUBERNETES_SERVICE_HOST"):
             credentials = _in_cluster(service_account, environ)
         else:
             raise CredentialsError("no kubeconfig found: pass --kubeconfig, or set KUBECONFIG")
         configuration = credentials.configuration
         configuration.proxy = configuration.proxy or proxy_for(URL(str(configuration.host)), environ)
+        _check_proxy(configuration.proxy)
     except (ConfigException, OSError) as error:
         raise CredentialsError(f"cannot load Kubernetes credentials: {error}") from None
     except (AttributeError, KeyError, TypeError, ValueError):
@@ -75,7 +77,8 @@ def _in_cluster(folder: Path, environ: Mapping[str, str]) -> Credentials:
     return Credentials(configuration, Identity(token_file(folder / "token")), namespace or "default")
 
 
-async def _from_context(context: Context, environ: Mapping[str, str]) -> Credentials:
+async def _from_kubeconfig(paths: list[Path], name: str | None, environ: Mapping[str, str]) -> Credentials:
+    context = read_context(paths, name)
     user, server = context.user, context.cluster["server"]
     address = URL(server if "://" in server else f"https://{server}")
     if address.scheme not in ("http", "https") or not address.host:
@@ -94,7 +97,7 @@ async def _from_context(context: Context, environ: Mapping[str, str]) -> Credent
         return loaded
 
     async def from_library() -> Proof:
-        """Basic authentication, or a legacy auth-provider, which the library refreshes."""
+        """Basic authentication, or the legacy gcp auth-provider, which the library refreshes."""
         try:
             loaded = await load({key: value for key, value in user.items() if key != "exec"})
         except Exception as error:
@@ -112,6 +115,12 @@ async def _from_context(context: Context, environ: Mapping[str, str]) -> Credent
         source = from_token
     elif "exec" in user and not configuration.cert_file:
         source = exec_plugin(user["exec"], _cluster_info(cluster), environ)
+    elif (provider := user.get("auth-provider", {}).get("name", "gcp")) == "oidc":
+        source = id_token(paths, context.name)
+    elif provider != "gcp" and not configuration.cert_file:
+        raise CredentialsError(
+            f"the kubeconfig's auth-provider {provider!r} is not supported: use its exec plugin"
+        )
     return Credentials(configuration, Identity(source), context.namespace, _impersonation(user))
 
 
@@ -149,6 +158,16 @@ def proxy_for(server: URL, environ: Mapping[str, str]) -> str | None:
     if not proxy or any(_exempts(entry.strip(), host, server.port) for entry in exemptions):
         return None
     return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _check_proxy(proxy: str | None) -> None:
+    """aiohttp would speak HTTP to any other kind, and report only a broken connection."""
+    if proxy and (scheme := URL(proxy).scheme) not in ("http", "https"):
+        kind = f"{scheme}://" if scheme.startswith("socks") else "neither http:// nor https://"
+        raise CredentialsError(
+            f"the proxy in the kubeconfig's proxy-url or in HTTPS_PROXY is {kind}, which is not supported: "
+            "use an HTTP proxy, or run `kubectl proxy` and give its address as a kubeconfig's server"
+        )
 
 
 def _exempts(entry: str, host: str, port: int | None) -> bool:

@@ -18,6 +18,7 @@ _FILE_KEYS = ("certificate-authority", "client-certificate", "client-key", "toke
 class Context:
     """A kubeconfig's chosen context. Its file paths are absolute."""
 
+    name: str
     cluster: Section = field(repr=False)
     user: Section = field(repr=False)
     namespace: str
@@ -51,7 +52,7 @@ def read_context(paths: Sequence[Path], name: str | None) -> Context:
     if not isinstance(cluster.get("server"), str):
         raise CredentialsError(f"{source}: cluster {context['cluster']!r} has no server")
     user = find("user", context["user"]) if "user" in context else {}
-    return Context(cluster, user, str(context.get("namespace", "default")))
+    return Context(str(name), cluster, user, str(context.get("namespace", "default")))
 
 
 def _read(path: Path) -> Section:
