@@ -99,14 +99,20 @@ def _add_sizing(built: Dashboard) -> None:
             "Max": _value("max_workers"),
             "Cap": f"{_value('remaining_completions')} <= {_value('max_workers')}",
             "Budget share": _value("budget_share_workers"),
+            "Needed for {{queue}}": _TARGET.once("named_queue_needed_workers", by="queue"),
         },
     )
     for panel in (
         chart(
             "Queue",
             "As the controller read it: the whole queue, even if other targets share it. "
-            "A gap is missing data, not an empty queue.",
-            {"Waiting": _value("queue_depth"), "In flight": _value("queue_in_flight")},
+            "A gap is missing data, not an empty queue. Each of several queues also has lines of its own.",
+            {
+                "Waiting": _value("queue_depth"),
+                "In flight": _value("queue_in_flight"),
+                "Waiting in {{queue}}": _TARGET.once("named_queue_depth", by="queue"),
+                "In flight from {{queue}}": _TARGET.once("named_queue_in_flight", by="queue"),
+            },
         ),
         dashed(workers, "Max", "Cap", "Budget share"),
         timeline("Reason over time", "Why the target had the size that it had.", _REASON, "blue"),

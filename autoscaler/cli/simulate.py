@@ -149,7 +149,7 @@ def command(
             start = time.time() - length if start is None else start
             points, step = asyncio.run(_history(prometheus_url or "", arrival_rate or "", start, length))
             work = Trace(from_rates(points, step, duration=duration, sigma=sigma, seed=seed))
-        stated = (policy.goal.max_wait for policy in policies.values())
+        stated = (goal.max_wait for policy in policies.values() for goal in policy.goals)
         settings = Settings(
             startup=startup,
             scrape=scrape,
@@ -165,7 +165,7 @@ def command(
             for name, policy in policies.items()
         ]
         if baseline:
-            target = hpa_target or first.goal.items_per_worker or _HPA_TARGET
+            target = hpa_target or first.goals[0].items_per_worker or _HPA_TARGET
             entries += _baselines(work.items, first, settings, target, hpa_window)
     except InputError as error:
         raise CommandError(printable(str(error))) from None

@@ -4,7 +4,7 @@ import asyncio
 import json
 import sys
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,6 +15,7 @@ from autoscaler.cli.errors import CommandError
 from autoscaler.core.model.readings import Answer, Answers, Missing
 from autoscaler.core.model.reasons import Reason
 from autoscaler.policy import (
+    NamedQueueSpec,
     OperatorConfig,
     Parsed,
     PolicyError,
@@ -122,15 +123,17 @@ async def _run_queries(
         raise typer.BadParameter(str(error), param_hint="--prometheus-url") from None
 
     async def check(parsed: Parsed, reading: dict[str, str]) -> Parsed:
-        queue = parsed.policy.queue if parsed.policy else None
-        if queue is None:
-            return parsed
-        client = clients.get(queue.source) or clients.get("default")
-        if client is None:
-            return parsed.with_problems(
-                [Problem("has no URL", field="queue.source", suggestion="give --prometheus-url")]
-            )
-        return parsed.with_problems(await _try_queue(client, queue, parsed.namespace or "", reading))
+        problems: list[Problem] = []
+        for field, queue in parsed.policy.queue_fields().items() if parsed.policy else ():
+            values: dict[str, str] = {}
+            if client := clients.get(queue.source) or clients.get("default"):
+                found = await _try_queue(client, queue, parsed.namespace or "", values)
+            else:
+                found = [Problem("has no URL", field="queue.source", suggestion="give --prometheus-url")]
+            problems += (replace(each, field=each.field.replace("queue", field, 1)) for each in found)
+            prefix = f"{queue.name}." if isinstance(queue, NamedQueueSpec) else ""
+            reading.update((prefix + name, value) for name, value in values.items())
+        return parsed.with_problems(problems)
 
     try:
         return await asyncio.gather(*map(check, policies, readings))

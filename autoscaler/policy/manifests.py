@@ -11,7 +11,7 @@ from autoscaler.policy.parser import POLICY_ENDINGS, Parsed, parse_document, par
 from autoscaler.policy.problems import PolicyError, Problem
 from autoscaler.policy.spec.policy import Policy
 
-_TELLING_KEYS = {"target", "goal", "queue"}
+_TELLING_KEYS = {"target", "goal", "queue", "queues"}
 
 
 @dataclass(slots=True)

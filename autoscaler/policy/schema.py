@@ -44,6 +44,8 @@ def policy_schema() -> dict[str, Any]:
     goals = ("itemsPerWorker", "maxWait", "finishWithin", "finishBy")
     schema["$defs"]["Goal"]["oneOf"] = [{"required": [goal]} for goal in goals]
     schema["$defs"]["Target"]["oneOf"] = [{"required": ["name"]}, {"required": ["selector"]}]
+    schema["$defs"]["Window"]["oneOf"] = [{"required": ["duration"]}, {"required": ["end"]}]
+    schema["anyOf"] = [{"required": ["goal"]}, {"required": ["queues"]}]
     return schema
 
 

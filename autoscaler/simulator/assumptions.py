@@ -28,8 +28,10 @@ def notes(policy: Policy, settings: Settings, result: Result) -> Iterator[str]:
         yield "with no queue it takes all items to be there from the start, as with --pattern batch"
     if policy.mode is Mode.IDLE and not shows_pods(policy, settings):
         yield "inFlight has no pod label, so it shrinks only when all are idle; --per-pod overrides that"
-    if policy.target.selector is not None or (policy.queue and policy.queue.series_label):
-        yield "one target on one queue"
+    if policy.target.selector is not None or any(queue.series_label for queue in policy.all_queues):
+        yield "one target on one queue" if not policy.queues else "one target"
+    if policy.queues:
+        yield "workers take the oldest item of any queue; with no queue column, items go to each in turn"
     if policy.budget is not None and settings.budget is None:
         yield f"the budget {policy.budget.name} has no limit; give one with --budget"
     if policy.dry_run:

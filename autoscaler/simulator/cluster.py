@@ -3,7 +3,7 @@
 import heapq
 import itertools
 import math
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -48,6 +48,9 @@ class Cluster:
         self.finished_at: list[float | None] = [None] * len(items)
         self.interrupted: set[int] = set()
         self.queue: deque[int] = deque()
+        self.queue_numbers: Sequence[int] = ()  # Of each item, for a policy with `queues`.
+        self.arrived_in: Counter[int] = Counter()
+        self.finished_in: Counter[int] = Counter()
         self.in_flight = self.finished = self.succeeded = self.writes = self.peak = self.size = 0
         self.worker_seconds = self.work_seconds = 0.0
         self.last_finish = self.now
@@ -72,6 +75,8 @@ class Cluster:
 
     def arrive(self, item: int) -> None:
         self.queue.append(item)
+        if self.queue_numbers:
+            self.arrived_in[self.queue_numbers[item]] += 1
         if self._free:
             self._dispatch()
 
@@ -147,6 +152,8 @@ class Cluster:
         worker.items.remove(item)
         self.in_flight -= 1
         self.finished += 1
+        if self.queue_numbers:
+            self.finished_in[self.queue_numbers[item]] += 1
         self.work_seconds += self.durations[item]
         self.finished_at[item] = self.last_finish = self.now
         if worker.leaving:

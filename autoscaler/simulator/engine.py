@@ -26,6 +26,8 @@ from autoscaler.simulator.settings import (
     InputError,
     Item,
     Settings,
+    queue_numbers,
+    queue_shows_pods,
     shows_pods,
 )
 
@@ -108,7 +110,7 @@ def shape_of(policy: Policy, items: int) -> TargetShape:
         concurrency=1 if one_item else policy.worker.concurrency,
         completions=items if has_completions else None,
         ordinals=target.elastic or target.kind == "StatefulSet",
-        redoes_deleted=has_completions and policy.queue is None,
+        redoes_deleted=has_completions and not policy.all_queues,
     )
 
 
@@ -127,9 +129,21 @@ class _Run:
         self.scraper = Scraper(
             self.cluster,
             window=settings.rate_window or rate_window(queue and queue.throughput),
-            lag=queue.lag if queue else 0.0,
+            lag=policy.lag,
             per_pod=peer is None and shows_pods(policy, settings),
         )
+        if peer is None:
+            self.cluster.queue_numbers = queue_numbers(self._items, policy)
+            self.scraper.parts = [
+                Scraper(
+                    self.cluster,
+                    window=settings.rate_window or rate_window(each.throughput),
+                    lag=each.lag,
+                    per_pod=queue_shows_pods(each, settings),
+                    number=number,
+                )
+                for number, each in enumerate(policy.queues)
+            ]
         initial = settings.initial_workers
         self.cluster.size = (policy.min or 0) if initial is None else initial
 
@@ -158,7 +172,7 @@ class _Run:
                 over = quiet > patience or cluster.now - start > 2 * MAX_SECONDS
 
         # Ticks and scrapes are not in step, so a sample waits half a period for its tick, on average.
-        first_tick = start + (min(scaler.interval, settings.scrape) / 2 if policy.queue else 0.0)
+        first_tick = start + (min(scaler.interval, settings.scrape) / 2 if policy.all_queues else 0.0)
 
         def tick(count: int) -> None:
             scaler.tick()
@@ -184,7 +198,8 @@ class _Run:
         due = deadline_of(policy, Target("", JOB, "", 0, job=JobFacts(started_at=start)), start)
         deadline = None if due is None else due - start
         max_wait = (policy.goal.max_wait or settings.max_wait) if due is None else None
-        scores, waits = score(cluster, items, max_wait, deadline)
+        limits = [queue.goal.max_wait for queue in policy.queues]
+        scores, waits = score(cluster, items, max_wait, deadline, limits)
         times = [item.arrival for item in items]
         return Result(scores, series, times, waits, cluster.last_finish - start, max_wait, deadline)
 

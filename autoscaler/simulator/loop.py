@@ -16,11 +16,11 @@ from autoscaler.core.model.observation import (
     Target,
     Workers,
 )
-from autoscaler.core.model.readings import Missing, Reading, says_the_same
+from autoscaler.core.model.readings import Missing, Reading, combined, says_the_same
 from autoscaler.core.model.reasons import Reason
 from autoscaler.core.model.traits import JOB, traits_of
 from autoscaler.core.plan import History, record_resize
-from autoscaler.policy import Mode, Policy
+from autoscaler.policy import Mode, Policy, QueueSpec
 from autoscaler.simulator.cluster import Cluster
 from autoscaler.simulator.scraper import Scraper
 
@@ -76,11 +76,15 @@ class Autoscaler:
             self._decide()
 
     def _read(self) -> Reading | Missing | None:
-        queue, now = self._policy.queue, self._cluster.now
-        if queue is None:
-            return None
-        sample = self._scraper.latest()
-        self._finished_by_sample = sample.finished
+        policy = self._policy
+        self._finished_by_sample = self._scraper.latest().finished
+        if policy.queues:
+            each = zip(policy.queues, self._scraper.parts, strict=True)
+            return combined(tuple((queue.name, self._read_queue(queue, part)) for queue, part in each))
+        return None if policy.queue is None else self._read_queue(policy.queue, self._scraper)
+
+    def _read_queue(self, queue: QueueSpec, scraper: Scraper) -> Reading | Missing:
+        sample, now = scraper.latest(), self._cluster.now
         if queue.max_age is not None and now - sample.at - queue.lag > queue.max_age:
             return Missing(Reason.STALE_DATA, "the last scrape is older than queue.maxAge")
         return Reading(

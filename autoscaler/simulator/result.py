@@ -52,8 +52,14 @@ class Result:
 
 
 def score(
-    cluster: Cluster, items: Sequence[Item], max_wait: float | None, deadline: float | None
+    cluster: Cluster,
+    items: Sequence[Item],
+    max_wait: float | None,
+    deadline: float | None,
+    limits: Sequence[float | None],
 ) -> tuple[Scores, list[float]]:
+    """`limits` holds the maxWait of each of a policy's `queues`, which replaces `max_wait` for its items."""
+    own = [limits[number] for number in cluster.queue_numbers] or [None] * len(items)
     start = cluster.settings.start
     waits = [
         max((cluster.now if began is None else began) - start - item.arrival, 0.0)
@@ -62,7 +68,7 @@ def score(
     good = sum(
         ended is not None
         and index not in cluster.interrupted
-        and (max_wait is None or waits[index] <= max_wait + 1e-6)
+        and (max_wait is None or waits[index] <= (own[index] or max_wait) + 1e-6)
         and (deadline is None or ended - start <= deadline)
         for index, ended in enumerate(cluster.finished_at)
     )

@@ -20,25 +20,41 @@ class Sample(NamedTuple):
 class Scraper:
     """Prometheus's stand-in: it samples the simulated queue at intervals."""
 
-    def __init__(self, cluster: Cluster, *, window: float, lag: float, per_pod: bool) -> None:
-        self._cluster, self._lag, self._per_pod = cluster, lag, per_pod
+    def __init__(
+        self, cluster: Cluster, *, window: float, lag: float, per_pod: bool, number: int | None = None
+    ) -> None:
+        """With a `number`, it sees only the items of that one of the policy's `queues`."""
+        self._cluster, self._lag, self._per_pod, self._number = cluster, lag, per_pod, number
+        self.parts: list[Scraper] = []  # One for each of `queues`.
         # rate() needs two samples, and spans those that fall within its range.
         points = max(int(window / cluster.settings.scrape), 2)
         self._counter: deque[tuple[float, int]] = deque([(cluster.now - window, 0)], maxlen=points)
         self._samples = deque([Sample(cluster.now - lag, 0, 0, 0.0, {} if per_pod else None)])
 
     def scrape(self) -> None:
-        cluster = self._cluster
-        self._counter.append((cluster.now, cluster.finished))
+        cluster, number = self._cluster, self._number
+        depth, in_flight, finished = len(cluster.queue), cluster.in_flight, cluster.finished
+        by_pod = self._items_by_pod() if self._per_pod or number is not None else {}
+        if number is not None:
+            in_flight, finished = int(sum(by_pod.values())), cluster.finished_in[number]
+            depth = cluster.arrived_in[number] - in_flight - finished
+        self._counter.append((cluster.now, finished))
         since, before = self._counter[0]
-        by_pod: dict[str, float] | None = None
-        if self._per_pod:
-            by_pod = {name: len(cluster.active[name].items) for name in cluster.running_since}
-            by_pod.update((name, len(worker.items)) for name, worker in cluster.terminating.items())
-        throughput = (cluster.finished - before) / (cluster.now - since)
-        self._samples.append(
-            Sample(cluster.now, len(cluster.queue), cluster.in_flight, throughput, by_pod, cluster.finished)
-        )
+        throughput = (finished - before) / (cluster.now - since)
+        shown = by_pod if self._per_pod else None
+        self._samples.append(Sample(cluster.now, depth, in_flight, throughput, shown, cluster.finished))
+        for part in self.parts:
+            part.scrape()
+
+    def _items_by_pod(self) -> dict[str, float]:
+        cluster, number = self._cluster, self._number
+        workers = {name: cluster.active[name] for name in cluster.running_since} | cluster.terminating
+        if number is None:
+            return {name: len(worker.items) for name, worker in workers.items()}
+        return {
+            name: sum(cluster.queue_numbers[item] == number for item in worker.items)
+            for name, worker in workers.items()
+        }
 
     def latest(self) -> Sample:
         samples = self._samples

@@ -1,9 +1,11 @@
 """What a simulation is given, besides the policy."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from autoscaler.policy import Policy
+from autoscaler.policy import Policy, QueueSpec
+from autoscaler.policy.problems import quote
 from autoscaler.promql import keeps_label
 
 MAX_ITEMS = 2_000_000
@@ -24,6 +26,18 @@ class Item(NamedTuple):
     duration: float
 
 
+class QueuedItem(Item):
+    """An item that names which of a policy's `queues` it arrives in."""
+
+    queue: str
+
+    @classmethod
+    def of(cls, item: Item, queue: str) -> "QueuedItem":
+        queued = cls(*item)
+        queued.queue = queue
+        return queued
+
+
 @dataclass(frozen=True, slots=True)
 class Settings:
     """The cluster around the policy. Times are seconds."""
@@ -39,9 +53,25 @@ class Settings:
     start: float = DEFAULT_START  # Since the epoch: for schedules and finishBy.
 
 
+def queue_numbers(items: Sequence[Item], policy: Policy) -> list[int]:
+    """Each item's place among the policy's `queues`. Items that name none go to each in turn."""
+    numbers = {queue.name: number for number, queue in enumerate(policy.queues)}
+    try:
+        return [
+            numbers[item.queue] if isinstance(item, QueuedItem) else turn % len(numbers)
+            for turn, item in enumerate(items if numbers else ())
+        ]
+    except KeyError as error:
+        name = quote(error.args[0])
+        raise InputError(f"an item's queue is {name}, but the policy has {', '.join(numbers)}") from None
+
+
 def shows_pods(policy: Policy, settings: Settings) -> bool:
-    """Whether the inFlight query says which pods are busy."""
-    query = policy.queue.in_flight if policy.queue else None
-    if query is None:
+    """Whether the inFlight queries say which pods are busy."""
+    return bool(policy.all_queues) and all(queue_shows_pods(queue, settings) for queue in policy.all_queues)
+
+
+def queue_shows_pods(queue: QueueSpec, settings: Settings) -> bool:
+    if queue.in_flight is None:
         return False
-    return keeps_label(query, "pod") if settings.per_pod is None else settings.per_pod
+    return keeps_label(queue.in_flight, "pod") if settings.per_pod is None else settings.per_pod

@@ -3,13 +3,14 @@
 import csv
 import itertools
 import re
+import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from autoscaler.policy.problems import quote
 from autoscaler.simulator import cells
 from autoscaler.simulator.cells import Cell, DateOrder, Decimal
-from autoscaler.simulator.settings import MAX_ITEMS, InputError, Item
+from autoscaler.simulator.settings import MAX_ITEMS, InputError, Item, QueuedItem
 from autoscaler.text import decode
 
 MAX_TRACE_BYTES = 128 * 1024 * 1024
@@ -62,6 +63,7 @@ class _Layout(NamedTuple):
     duration: int = 1
     arrival_unit: float | None = None
     duration_unit: float = 1.0
+    queue: int | None = None
 
 
 def read_trace(
@@ -72,6 +74,7 @@ def read_trace(
     layout = _layout(lines)
     arrivals: list[Cell] = []
     durations: list[Cell] = []
+    queues: list[str] = []
     header = lines[layout.first_line - 1] if layout.first_line else None
     for line, row in _rows(lines, layout.separator, layout.first_line):
         if not any(row) or _NO_ITEM.match(row[0]) or lines[line - 1] == header:
@@ -84,6 +87,8 @@ def read_trace(
         row += [""] * (layout.width - len(row))
         arrivals.append((line, row[layout.arrival]))
         durations.append((line, row[layout.duration]))
+        if layout.queue is not None:
+            queues.append(sys.intern(row[layout.queue]))
         if len(arrivals) > MAX_ITEMS:
             raise InputError(f"has more than the limit of {MAX_ITEMS:,} items")
     if not arrivals:
@@ -112,6 +117,8 @@ def read_trace(
         raise InputError("has arrivals outside the years 1970 to 5000; write seconds, or dates and times")
     start = first if dated or first >= _UNIX_SECONDS else None
     items = [Item(time - (start or 0), length) for time, length in zip(times, lengths, strict=True)]
+    if queues:
+        items = [QueuedItem.of(item, queue) for item, queue in zip(items, queues, strict=True)]
     return Trace(sorted(items), start)
 
 
@@ -154,11 +161,9 @@ def _layout(lines: list[str]) -> _Layout:
     for index, separator, row in top:
         arrival, duration = _column(row, "arrival", index), _column(row, "duration", index)
         if arrival and duration:
-            headers.append(
-                _Layout(
-                    separator, index + 1, len(row), arrival[0], duration[0], arrival[1], duration[1] or 1.0
-                )
-            )
+            queue = next((at for at, cell in enumerate(row) if cell.lower() == "queue"), None)
+            columns = arrival[0], duration[0], arrival[1], duration[1] or 1.0, queue
+            headers.append(_Layout(separator, index + 1, len(row), *columns))
     if headers:
         # A title may use the same words, but the header comes after it.
         return next((header for header in headers if header.separator != " "), headers[-1])

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from autoscaler.core.model.decision import Decision, Step
 from autoscaler.core.model.observation import Finding
-from autoscaler.core.model.readings import Reading
+from autoscaler.core.model.readings import Missing, Reading, whole
 from autoscaler.core.model.reasons import Reason
 from autoscaler.telemetry.reports import Board, TargetReport
 
@@ -29,6 +29,17 @@ class QueueStatus(Struct, gc=False):
     in_flight: float | None
     throughput: float | None
     sampled_at: float
+
+
+class NamedQueueStatus(Struct, gc=False):
+    """One of a policy's `queues`: its reading, and the workers that its goal needs."""
+
+    name: str
+    reading: QueueStatus | None
+    missing: Condition | None
+    needed: int | None
+    reason: str | None
+    message: str | None
 
 
 class WorkersStatus(Struct, gc=False):
@@ -76,6 +87,7 @@ class DecisionStatus(Struct, gc=False):
     remaining_completions: int | None
     budget: ShareStatus | None
     stages: list[StageStatus]
+    queues: list[NamedQueueStatus] = []
 
 
 class TargetStatus(Struct, gc=False):
@@ -101,6 +113,7 @@ class TargetStatus(Struct, gc=False):
     min: int | None = None
     max: int | None = None
     queue: QueueStatus | None = None
+    queues: list[NamedQueueStatus] = []
     workers: WorkersStatus | None = None
     completions: int | None = None
     remaining_completions: int | None = None
@@ -185,6 +198,7 @@ def target_status(report: TargetReport, *, with_decisions: bool) -> TargetStatus
     status.size, status.wanted, status.desired = decision.target.spec_size, demand.workers, decision.desired
     status.min, status.max = demand.bounds.min, demand.bounds.max
     status.queue, status.workers, status.budget = _queue(decision), _workers(decision), _share(decision)
+    status.queues = _queues(decision)
     status.eta, status.deadline = demand.eta, demand.deadline
     status.completions, status.remaining_completions = job.completions, job.remaining
     if with_decisions:
@@ -216,6 +230,7 @@ def _decision(decision: Decision, *, applied: bool) -> DecisionStatus:
         decision.target.job.remaining,
         _share(decision),
         [StageStatus(s.step, s.workers, s.reason, s.message) for s in decision.stages],
+        _queues(decision),
     )
 
 
@@ -225,13 +240,26 @@ def _every_stage(effective: list[StageStatus]) -> list[StageStatus]:
     stages: list[StageStatus] = []
     for step in Step:
         found = [stage for stage in effective if stage.stage == step]
-        if found or step is not Step.HOLD:
+        if found or step not in (Step.SPARE, Step.HOLD):
             stages += found or [StageStatus(step, stages[-1].workers)]
     return stages
 
 
 def _queue(decision: Decision) -> QueueStatus | None:
-    queue = decision.demand.queue
+    return _reading(whole(decision.demand.queue), decision)
+
+
+def _queues(decision: Decision) -> list[NamedQueueStatus]:
+    demand, found = decision.demand, []
+    for name, part in demand.queue.parts if demand.queue else ():
+        gap, need = part.gap if isinstance(part, Reading) else part, (demand.needs or {}).get(name)
+        missing = None if gap is None else Condition(gap.reason, gap.detail)
+        goal = (None, None, None) if need is None else (need.workers, need.reason, need.message)
+        found.append(NamedQueueStatus(name, _reading(part, decision), missing, *goal))
+    return found
+
+
+def _reading(queue: Reading | Missing | None, decision: Decision) -> QueueStatus | None:
     if not isinstance(queue, Reading):
         return None
     return QueueStatus(

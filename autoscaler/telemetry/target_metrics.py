@@ -7,7 +7,7 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from autoscaler.core.model.decision import Decision
-from autoscaler.core.model.readings import Reading
+from autoscaler.core.model.readings import Reading, whole
 from autoscaler.telemetry.metrics import PREFIX
 from autoscaler.telemetry.reports import TargetReport
 
@@ -28,6 +28,10 @@ FAMILIES = (
     Family("queue_depth", "Items waiting. Absent without data."),
     Family("queue_in_flight", "Items being worked on. Absent without data."),
     Family("data_missing", "1 while a query gives no usable data."),
+    Family("named_queue_depth", "Items waiting in one of several queues. Absent without data.", ("queue",)),
+    Family("named_queue_in_flight", "Its items being worked on. Absent without data.", ("queue",)),
+    Family("named_queue_data_missing", "1 while one of its queries gives no usable data.", ("queue",)),
+    Family("named_queue_needed_workers", "The workers that its goal needs.", ("queue",)),
     Family("wanted_workers", "The size asked for, before the budget and the scale-down mode."),
     Family("desired_workers", "The size decided on."),
     Family("current_workers", "Pods that exist and are not finished, terminating or gated."),
@@ -53,7 +57,7 @@ def _row(report: TargetReport, decision: Decision, now: float) -> tuple[Any, ...
     """The target's labels, then a value for each of `FAMILIES`."""
     demand, target = decision.demand, decision.target
     policy, job = demand.policy, target.job
-    queue = demand.queue if isinstance(demand.queue, Reading) else None
+    queue = whole(demand.queue)
     budget = "" if policy.budget is None else policy.budget.name
     reasons = dict.fromkeys(finding.reason for finding in report.conditions)
     missing = decision.missing
@@ -62,7 +66,8 @@ def _row(report: TargetReport, decision: Decision, now: float) -> tuple[Any, ...
         ((policy.mode.value, "true" if policy.dry_run else "false", budget, 1),),
         None if queue is None else queue.depth,
         None if queue is None else queue.in_flight,
-        None if policy.queue is None else int(missing is not None and missing.reason in reasons),
+        int(missing is not None and missing.reason in reasons) if policy.all_queues else None,
+        *_of_each_queue(decision),
         demand.workers,
         decision.desired,
         target.workers.active,
@@ -79,6 +84,24 @@ def _row(report: TargetReport, decision: Decision, now: float) -> tuple[Any, ...
         (("up", report.scale_ups), ("down", report.scale_downs)),
         report.removed_pods,
         report.interrupted_pods,
+    )
+
+
+def _of_each_queue(decision: Decision) -> tuple[tuple[tuple[str, float], ...], ...]:
+    demand = decision.demand
+    if demand.queue is None or not demand.queue.parts:
+        return (), (), (), ()
+    known = {name: part for name, part in demand.queue.parts if isinstance(part, Reading)}
+    # The workers' own series are absent while none runs, which is no fault.
+    reported = any(each.reason is decision.missing.reason for each in decision.conditions if decision.missing)
+    return (
+        tuple((name, part.depth) for name, part in known.items()),
+        tuple((name, part.in_flight) for name, part in known.items() if part.in_flight is not None),
+        tuple(
+            (name, int(name not in known or (reported and known[name].gap is not None)))
+            for name, _ in demand.queue.parts
+        ),
+        tuple((name, need.workers) for name, need in (demand.needs or {}).items()),
     )
 
 

@@ -105,7 +105,8 @@ def leaves(model, prefix=""):
 def test_the_manual_lists_every_field_with_its_default(page, model):
     table = (ROOT / "docs" / page).read_text().split("## Fields")[1].split("\n## ")[0]
     documented = dict(re.findall(r"^\| `(.+?)` \| (.+?) \|", table, re.MULTILINE))
-    fields = dict(leaves(model))
+    # The fields that each of `queues` has in common with `queue` and `goal` are listed once.
+    fields = {path: field for path, field in leaves(model) if not re.match(r"queues\[]\.(?!name)", path)}
 
     assert documented.keys() == fields.keys()
     for path, field in fields.items():

@@ -9,7 +9,7 @@ from autoscaler.core.budget.ledger import Ledger
 from autoscaler.core.decide import decide
 from autoscaler.core.model.gates import Gates
 from autoscaler.core.model.observation import JobFacts, Observation, Target
-from autoscaler.core.model.readings import Reading
+from autoscaler.core.model.readings import Reading, combined
 from autoscaler.core.model.traits import JOB, REPLICA_SET
 from autoscaler.core.plan import History
 from autoscaler.policy import parse_policy
@@ -30,6 +30,14 @@ goal: {itemsPerWorker: 1}
 budget: {name: gpus}
 max: 50
 """)
+SEVERAL = parse_policy("""
+target: {kind: Deployment, name: both}
+queues:
+  - {name: urgent, depth: a, inFlight: b, goal: {itemsPerWorker: 1}}
+  - {name: bulk, depth: c, inFlight: d, goal: {itemsPerWorker: 20}}
+spare: 1
+max: 50
+""")
 
 
 def deployment_report(name="work", depth=3, namespace="team", policy="scaling/work"):
@@ -47,6 +55,14 @@ def job_report(name="work", depth=3):
     [decision] = decide(FULL, observation, History(), NOW, Ledger(10)).decisions
     demand = replace(decision.demand, eta=NOW + 60, deadline=NOW + 600)
     return TargetReport("team", "Job", name, "scaling/work", replace(decision, demand=demand))
+
+
+def queues_report(bulk=None):
+    """A Deployment with two queues. `bulk` replaces the second one's reading."""
+    queue = combined((("urgent", Reading(3, NOW, NOW, 1)), ("bulk", bulk or Reading(40, NOW, NOW, 0))))
+    observation = Observation(queue, (Target("both", REPLICA_SET, "both", 1),))
+    [decision] = decide(SEVERAL, observation, History(), NOW).decisions
+    return TargetReport("team", "Deployment", "both", "scaling/both", decision)
 
 
 def samples(text):

@@ -5,7 +5,14 @@ from collections.abc import Iterator
 from autoscaler.cli.status.text import label_of, policy_notes
 from autoscaler.cli.text import number, wrapped
 from autoscaler.core.goals.wording import pace, span
-from autoscaler.telemetry.status import DecisionStatus, ShareStatus, Status, TargetStatus, WorkersStatus
+from autoscaler.telemetry.status import (
+    DecisionStatus,
+    QueueStatus,
+    ShareStatus,
+    Status,
+    TargetStatus,
+    WorkersStatus,
+)
 
 _LABEL = 15
 
@@ -63,21 +70,28 @@ def _decision(
 
 
 def _inputs(decision: DecisionStatus) -> Iterator[tuple[str, str]]:
-    if (queue := decision.queue) is None:
-        yield "queue", "no reading"
-    else:
-        parts = [f"{number(queue.depth)} waiting"]
-        parts += [] if queue.in_flight is None else [f"{number(queue.in_flight)} in flight"]
-        parts += [] if queue.throughput is None else [f"{pace(queue.throughput)} finishing"]
-        yield (
-            "queue",
-            f"{', '.join(parts)}; sampled {span(round(decision.time - queue.sampled_at, 1))} before",
-        )
+    if not decision.queues:
+        yield "queue", _reading(decision.queue, decision.time)
+    for queue in decision.queues:
+        yield "queue", f"{queue.name}: {_reading(queue.reading, decision.time)}"
+        if queue.missing is not None:
+            yield "", f"{queue.missing.reason}: {queue.missing.message}"
+        if queue.needed is not None:
+            yield "", f"needs {queue.needed} ({queue.reason}: {queue.message})"
     yield "pods", _pods(decision.workers)
     if decision.remaining_completions is not None:
         yield "completions", f"{decision.remaining_completions} left"
     if decision.budget is not None:
         yield "budget", _share(decision.budget)
+
+
+def _reading(queue: QueueStatus | None, decided_at: float) -> str:
+    if queue is None:
+        return "no reading"
+    parts = [f"{number(queue.depth)} waiting"]
+    parts += [] if queue.in_flight is None else [f"{number(queue.in_flight)} in flight"]
+    parts += [] if queue.throughput is None else [f"{pace(queue.throughput)} finishing"]
+    return f"{', '.join(parts)}; sampled {span(round(decided_at - queue.sampled_at, 1))} before"
 
 
 def _pods(workers: WorkersStatus) -> str:

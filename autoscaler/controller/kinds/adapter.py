@@ -168,8 +168,9 @@ class Workload(ABC):
         self.pod_cache = self.pods = None
 
     def _workers(self, pods: PodSet, policy: Policy, now: float) -> Workers:
-        lag = policy.queue.lag if policy.queue else 0.0
-        return pods.observe(now, known=self.pods_are_known, with_pods=policy.mode is Mode.IDLE, lag=lag)
+        return pods.observe(
+            now, known=self.pods_are_known, with_pods=policy.mode is Mode.IDLE, lag=policy.lag
+        )
 
 
 class Claims(Protocol):

@@ -53,7 +53,7 @@ class ManagedPolicy:
         """Take up the policy's text and the operator's config as they now are."""
         self.versions.choose_version()
         mandate, poller, policy = self.mandate, self._poller, self.versions.in_force or self._caretaker()
-        old, old_refusal, old_hold = mandate.policy, poller.refusal, mandate.hold
+        old, old_refusals, old_hold = mandate.policy, poller.refusals, mandate.hold
         mandate.policy = policy
         if policy is None:
             self.resource, mandate.informers = None, ()
@@ -65,9 +65,9 @@ class ManagedPolicy:
         ):
             self.resource = None
         self._apply_refusals(policy)
-        if (old, old_refusal, old_hold) == (policy, poller.refusal, mandate.hold):
+        if (old, old_refusals, old_hold) == (policy, poller.refusals, mandate.hold):
             return
-        if old is None or old.queue != policy.queue or old_refusal != poller.refusal:
+        if old is None or old.all_queues != policy.all_queues or old_refusals != poller.refusals:
             poller.drop_readings()
         poller.ticker.stop()
         poller.wake()
@@ -137,9 +137,12 @@ class ManagedPolicy:
 
     def _apply_refusals(self, policy: Policy) -> None:
         refusals = self._services.reloader.refusals(policy, self.namespace)
-        source = "; ".join(str(each) for each in refusals if each.field.startswith("queue"))
         budget = "; ".join(str(each) for each in refusals if each.field.startswith("budget"))
-        self._poller.refusal = Missing(Reason.SOURCE_UNAVAILABLE, source) if source else None
+        self._poller.refusals = {
+            field: Missing(Reason.SOURCE_UNAVAILABLE, source)
+            for field in policy.queue_fields()
+            if (source := "; ".join(str(each) for each in refusals if each.field.startswith(f"{field}.")))
+        }
         self.mandate.hold = Finding(Reason.BUDGET_UNAVAILABLE, budget) if budget else None
         if self.is_caretaker:
             message = f"policy {self.versions.name} is invalid, so the Job runs at its parallelism"

@@ -1,5 +1,6 @@
 """Reading a policy's queries on each tick, and handing each of its queues a reading."""
 
+import asyncio
 import zlib
 from collections import OrderedDict
 from collections.abc import Callable
@@ -10,26 +11,38 @@ from autoscaler.controller.policies.queries import read_queue
 from autoscaler.controller.policies.ticker import Ticker
 from autoscaler.controller.reconcile.mandate import Mandate
 from autoscaler.controller.reconcile.reconciler import QueueMemory, Reconciler
-from autoscaler.core.model.readings import Answers, Missing, Reading
+from autoscaler.core.model.readings import Answers, Missing, Reading, combined
 from autoscaler.core.model.reasons import Reason
-from autoscaler.policy import Mode, Policy
+from autoscaler.policy import Mode, Policy, QueueSpec
 
 _REMEMBERED_QUEUES = 256
 _NOTHING_REMEMBERED = QueueMemory()
 
 # The value of `queue.seriesLabel`, None without one, or why a target has no queue.
-QueueKey = str | Missing | None
+SeriesKey = str | Missing | None
+# One for each of the policy's queues. Targets with the same keys share their queues.
+QueueKey = tuple[SeriesKey, ...]
 
 
 def queue_key(policy: Policy, workload: Workload) -> QueueKey:
-    queue, name = policy.queue, workload.queue_name(policy)
-    if queue is not None and queue.series_label is None:
+    name = workload.queue_name(policy)
+    return tuple(_series_key(queue, name, workload) for queue in policy.all_queues) or (name,)
+
+
+def _series_key(queue: QueueSpec, name: str, workload: Workload) -> SeriesKey:
+    if queue.series_label is None:
         return None
-    if queue is None or queue.target_label is None:
+    if queue.target_label is None:
         return name
     if queue.target_label in workload.labels:
         return workload.labels[queue.target_label]
     return Missing(Reason.TARGET_LABEL_MISSING, f"{name} has no {queue.target_label} label")
+
+
+def _reading_of(answers: Answers | Missing, key: SeriesKey) -> Reading | Missing:
+    if isinstance(key, Missing):
+        return key
+    return answers.reading(key) if isinstance(answers, Answers) else answers
 
 
 class Poller:
@@ -37,12 +50,12 @@ class Poller:
 
     def __init__(self, mandate: Mandate, namespace: str, on_no_targets: Callable[[Policy], None]) -> None:
         self.reconcilers: dict[QueueKey, Reconciler] = {}
-        self.refusal: Missing | None = None  # Why the policy may not use its source.
+        self.refusals: dict[str, Missing] = {}  # Why a queue may not use its source, by its field.
         self.ticker = Ticker(mandate.services, self._tick)
         self._mandate = mandate
         self._namespace = namespace
         self._on_no_targets = on_no_targets
-        self._answers: Answers | Missing | None = None
+        self._answers: list[Answers | Missing] | None = None
         self._memories: OrderedDict[QueueKey, QueueMemory] = OrderedDict()
 
     def open(self, key: QueueKey) -> Reconciler:
@@ -78,9 +91,14 @@ class Poller:
             reconciler.drop_reading()
 
     def _reading(self, key: QueueKey) -> Reading | Missing | None:
-        if isinstance(key, Missing):
-            return key
-        return self._answers.reading(key) if isinstance(self._answers, Answers) else self._answers
+        policy = self._mandate.policy
+        # After an edit, a reconciler may hold the keys of other queues until its targets are matched again.
+        if policy is None or self._answers is None or len(key) != len(self._answers):
+            return None
+        readings = [_reading_of(*each) for each in zip(self._answers, key, strict=True)]
+        if not policy.queues:
+            return readings[0]
+        return combined(tuple(zip((queue.name for queue in policy.queues), readings, strict=True)))
 
     async def _tick(self) -> None:
         policy, services = self._mandate.policy, self._mandate.services
@@ -90,17 +108,23 @@ class Poller:
             self._answers = None
             self._on_no_targets(policy)
             return
-        if policy.queue is not None and self.refusal is not None:
-            self._answers = self.refusal
-        elif policy.queue is not None:
-            client, now = services.reloader.clients[policy.queue.source], services.clock.now()
+        if queues := policy.queue_fields():
+            now = services.clock.now()
             dated = self._needs_dates(policy, now)
-            self._answers = await read_queue(client, policy.queue, self._namespace, now, dated=dated)
+            reads = [self._read(field, queue, now, dated) for field, queue in queues.items()]
+            # One queue needs no task of its own.
+            self._answers = await asyncio.gather(*reads) if policy.queues else [await reads[0]]
         for key, reconciler in self.reconcilers.items():
             reconciler.tick(self._reading(key))
 
+    async def _read(self, field: str, queue: QueueSpec, now: float, dated: bool) -> Answers | Missing:
+        if field in self.refusals:
+            return self.refusals[field]
+        client = self._mandate.services.reloader.clients[queue.source]
+        return await read_queue(client, queue, self._namespace, now, dated=dated)
+
     def _needs_dates(self, policy: Policy, now: float) -> bool:
         """A sample's age matters only where it is set against what pods have done since."""
-        if policy.goal.max_wait is not None or policy.mode is Mode.IDLE:
+        if any(goal.max_wait for goal in policy.goals) or policy.mode is Mode.IDLE:
             return True
         return any(now - each.pods_changed_at < REMEMBER_FINISHES for each in self.reconcilers.values())

@@ -137,7 +137,7 @@ class Reconciler:
 
     def can_decide(self) -> bool:
         policy = self._mandate.policy
-        has_reading = self._reading is not None or (policy is not None and policy.queue is None)
+        has_reading = self._reading is not None or (policy is not None and not policy.all_queues)
         return has_reading and bool(self._states) and self._mandate.can_decide()
 
     def reconcile(self) -> None:
@@ -201,11 +201,7 @@ class Reconciler:
 
     def _forget_departed(self, policy: Policy) -> None:
         if self.memory.departed:
-            since = (
-                self._mandate.services.clock.now()
-                - REMEMBER_FINISHES
-                - (policy.queue.lag if policy.queue else 0)
-            )
+            since = self._mandate.services.clock.now() - REMEMBER_FINISHES - policy.lag
             self._keep_departed(
                 each for each in self.memory.departed if each.workers.finishes[-1].at >= since
             )

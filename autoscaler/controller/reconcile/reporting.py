@@ -8,7 +8,7 @@ from autoscaler.core.model.actions import Resize
 from autoscaler.core.model.decision import Decision
 from autoscaler.core.model.gates import GATE
 from autoscaler.core.model.observation import Finding
-from autoscaler.core.model.readings import Reading
+from autoscaler.core.model.readings import whole
 from autoscaler.core.model.reasons import Reason
 from autoscaler.kube import ObjectRef
 from autoscaler.policy import Mode
@@ -158,14 +158,14 @@ def _describe(decision: Decision, size: int) -> str:
 
 
 def _fields(decision: Decision, size: int) -> dict[str, object]:
-    queue, target = decision.demand.queue, decision.target
+    queue, target = whole(decision.demand.queue), decision.target
     return {
         "from": target.spec_size,
         "to": size,
         "reason": decision.reason.value,
         "message": decision.message,
-        "depth": queue.depth if isinstance(queue, Reading) else None,
-        "in_flight": queue.in_flight if isinstance(queue, Reading) else None,
+        "depth": queue and queue.depth,
+        "in_flight": queue and queue.in_flight,
         "started": target.workers.started,
         "remaining_completions": decision.demand.bounds.cap,
         "stages": " ".join(f"{stage.step}={stage.workers}" for stage in decision.stages),

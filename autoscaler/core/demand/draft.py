@@ -24,6 +24,7 @@ class Draft(Struct):
     steady: bool = True
     eta: float | None = None
     deadline: float | None = None
+    needs: dict[str, Stage] | None = None
 
     @property
     def workers(self) -> int:
@@ -53,4 +54,5 @@ class Draft(Struct):
             self.eta,
             self.deadline,
             item_duration,
+            needs=self.needs,
         )

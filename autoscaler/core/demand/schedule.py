@@ -11,18 +11,29 @@ from autoscaler.policy import Window
 
 def open_window(windows: Sequence[Window], now: float) -> Window | None:
     """The first that is open. A window lasts its duration in elapsed time, whatever the clocks do."""
-    for window in windows:
-        opened = _last_opening(window.cron, window.timezone, int(now // 60))
-        if opened is not None and now < opened + window.duration:
-            return window
-    return None
+    return next((window for window in windows if _is_open(window, now)), None)
+
+
+def _is_open(window: Window, now: float) -> bool:
+    opened = _last_firing(window.cron, window.timezone, int(now // 60))
+    if opened is None:
+        return False
+    if window.end is None:
+        return now < opened + (window.duration or 0)
+    ended = _last_firing(window.end, window.timezone, int(now // 60))
+    if ended != opened:
+        return ended is None or ended < opened
+    # An end at the very moment of an opening is the last window's. But all the times that the clocks skip in
+    # spring fire together, and keep the order in which they were meant.
+    shown = datetime.datetime.fromtimestamp(opened + 1, window.timezone).replace(tzinfo=None)
+    return next(CronSim(window.end, shown, reverse=True)) <= next(CronSim(window.cron, shown, reverse=True))
 
 
 @lru_cache(maxsize=4096)
-def _last_opening(cron: str, zone: datetime.tzinfo, minute: int) -> float | None:
+def _last_firing(cron: str, zone: datetime.tzinfo, minute: int) -> float | None:
     now = minute * 60
     # Searching back from the repeated hour of an autumn night would skip its first pass, and cronsim
     # compares wall times, so start well ahead and compare instants.
     start = datetime.datetime.fromtimestamp(now + 2 * 3600, zone)
-    openings = (opening.timestamp() for opening in CronSim(cron, start, reverse=True))
-    return next((opening for opening in openings if opening <= now), None)
+    firings = (firing.timestamp() for firing in CronSim(cron, start, reverse=True))
+    return next((firing for firing in firings if firing <= now), None)

@@ -5,11 +5,10 @@ from autoscaler.core.demand.draft import Draft
 from autoscaler.core.goals.deadline import deadline_goal, outlook, why_unsupported
 from autoscaler.core.goals.estimates.learning import Learned
 from autoscaler.core.goals.goal import Goal
-from autoscaler.core.goals.ratio import ratio_goal
-from autoscaler.core.goals.wait import wait_goal
+from autoscaler.core.goals.queues import combine_goals, goal_of_each, queue_goal
 from autoscaler.core.model.decision import Stage, Step
 from autoscaler.core.model.observation import Finding, Observation
-from autoscaler.core.model.readings import Missing, Reading
+from autoscaler.core.model.readings import Missing, Reading, whole
 from autoscaler.core.model.reasons import Reason
 from autoscaler.policy import DEADLINE_ANNOTATION, Policy
 
@@ -20,17 +19,17 @@ def set_goals(
     queue = observation.queue
     live = [draft for draft in drafts if not draft.left_alone]
     if isinstance(queue, Reading) and not policy.goal.is_deadline:
-        if policy.goal.items_per_worker is not None:
-            goal = ratio_goal(policy.goal.items_per_worker, queue)
-        else:
-            current = sum(d.target.workers.started if d.left_alone else d.target.current for d in drafts)
-            # Even for unschedulable pods: the longer items wait, the more a wait goal would ask for.
-            blocked = all(draft.blocked is not None for draft in live)
-            goal = wait_goal(policy, learned, observation, queue, now, current=current, blocked=blocked)
-        for draft, share in zip(live, _divide(goal.workers, drafts), strict=True):
+        goal, needs = _from_queues(policy, observation, queue, learned, drafts, now)
+        total = goal.workers + policy.spare
+        for draft, share in zip(live, _divide(total, drafts), strict=True):
             _adopt(draft, goal)
-            if share != goal.workers:
-                message = f"its part of {goal.workers}, on a queue that {len(drafts)} targets share"
+            draft.needs = needs
+            if policy.spare:
+                message = f"{policy.spare} spare on top of {goal.workers}: {goal.message}"
+                draft.add(Stage(Step.SPARE, total, Reason.SPARE, message))
+                draft.urgent = True  # Or the tolerance would let demand use them up.
+            if share != total:
+                message = f"its part of {total}, on a queue that {len(drafts)} targets share"
                 draft.add(Stage(Step.SHARE, share, Reason.SHARED_QUEUE, message))
     for draft in live:
         if _plans_for_deadline(policy, draft):
@@ -42,6 +41,26 @@ def set_goals(
                 _adopt(draft, goal)
             draft.steady = draft.steady and goal.steady
         _hold_without_data(queue, draft)
+
+
+def _from_queues(
+    policy: Policy,
+    observation: Observation,
+    queue: Reading,
+    learned: Learned,
+    drafts: list[Draft],
+    now: float,
+) -> tuple[Goal, dict[str, Stage] | None]:
+    current = sum(d.target.workers.started if d.left_alone else d.target.current for d in drafts)
+    # A goal that holds the current size would otherwise gain the spare workers again on every pass.
+    current = max(current - policy.spare, 0)
+    # Even for unschedulable pods: the longer items wait, the more a wait goal would ask for.
+    blocked = all(draft.blocked is not None for draft in drafts if not draft.left_alone)
+    if not policy.queues:
+        return queue_goal(policy, learned, observation, queue, now, current=current, blocked=blocked), None
+    goals = goal_of_each(policy, learned, observation, now, current=current, blocked=blocked)
+    needs = {name: Stage(Step.GOAL, each.workers, each.reason, each.message) for name, each in goals.items()}
+    return combine_goals(policy.combine, goals), needs
 
 
 def _plans_for_deadline(policy: Policy, draft: Draft) -> bool:
@@ -104,9 +123,7 @@ def _hold_without_data(queue: Reading | Missing | None, draft: Draft) -> None:
     if missing is None:
         return
     # Workers often export inFlight and throughput, so with none running only a shrink needs those series.
-    expected = (
-        isinstance(queue, Reading) and missing.reason is Reason.NO_SERIES and not target.workers.started
-    )
+    expected = whole(queue) is not None and missing.reason is Reason.NO_SERIES and not target.workers.started
     if expected and draft.workers >= target.current:
         return
     draft.missing = missing

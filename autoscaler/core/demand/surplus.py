@@ -8,12 +8,16 @@ import math
 from collections.abc import Sequence
 
 from autoscaler.core.model.observation import Target, is_one_item
-from autoscaler.core.model.readings import Reading
+from autoscaler.core.model.readings import Reading, sure_readings
 from autoscaler.policy import Policy
 
 
 def workers_with_an_item(policy: Policy, reading: Reading, targets: Sequence[Target]) -> int:
-    """How many pods, running or new, can still get an item."""
+    """How many pods, running or new, can still get an item, and the spare ones that are to wait for one."""
+    return max(_with_an_item(policy, each, targets) for each in sure_readings(policy, reading)) + policy.spare
+
+
+def _with_an_item(policy: Policy, reading: Reading, targets: Sequence[Target]) -> int:
     since = reading.sampled_at
     items = reading.depth + (reading.in_flight or 0)
     for target in targets:
@@ -26,7 +30,15 @@ def workers_with_an_item(policy: Policy, reading: Reading, targets: Sequence[Tar
             items += sum(began <= since for began in workers.running_since)
             items -= sum(end.began is not None and end.began > since for end in done)
     # A policy may ask for several workers an item.
-    return max(math.ceil(items / min(policy.goal.items_per_worker or 1, 1)), 0)
+    return max(math.ceil(items / _least_per_worker(policy, reading)), 0)
+
+
+def _least_per_worker(policy: Policy, reading: Reading) -> float:
+    filled = {
+        name for name, part in reading.parts if isinstance(part, Reading) and (part.depth or part.in_flight)
+    }
+    goals = (policy.goal, *(queue.goal for queue in policy.queues if queue.name in filled))
+    return min(1, *(goal.items_per_worker or 1 for goal in goals))
 
 
 def places_in_use(target: Target) -> int:

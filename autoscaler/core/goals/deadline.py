@@ -17,7 +17,7 @@ from autoscaler.core.model.observation import (
     counts_completions,
     is_one_item,
 )
-from autoscaler.core.model.readings import Missing
+from autoscaler.core.model.readings import Missing, Reading
 from autoscaler.core.model.reasons import Reason
 from autoscaler.policy import Policy
 
@@ -59,7 +59,10 @@ def deadline_goal(
             ceiling, Reason.DEADLINE_PASSED, "the deadline has passed: as many as allowed", urgent=True
         )
     work = work_left(policy, learned, observation, target, now)
-    if isinstance(queue := observation.queue, Missing) and not counts_completions(policy, target):
+    queue = observation.queue
+    if isinstance(queue, Reading) and not queue.is_whole:
+        queue = queue.gap
+    if isinstance(queue, Missing) and not counts_completions(policy, target):
         return Goal(target.current, queue.reason, f"holding: {queue.detail}", steady=False)
     if work is None:
         message = (
@@ -118,7 +121,7 @@ def why_unsupported(policy: Policy, target: Target) -> str:
     """Empty if a deadline can be planned for."""
     if counts_completions(policy, target):
         return ""
-    if policy.queue is None:
+    if not policy.all_queues:
         return "nothing says how much work this Job has left; give it completions, or add queue.depth"
     if not is_one_item(policy, target) and (lacking := policy.lacking_for_long_lived()):
         return f"nothing says how fast this Job's workers get through items; add {lacking}"

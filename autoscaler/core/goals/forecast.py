@@ -8,7 +8,7 @@ from autoscaler.core.goals.estimates.durations import Shape, age_groups, normal_
 from autoscaler.core.goals.estimates.learning import Learned, startup_time
 from autoscaler.core.goals.wait import REPLACEMENT
 from autoscaler.core.model.observation import Observation, Target, counts_completions
-from autoscaler.core.model.readings import Reading
+from autoscaler.core.model.readings import whole
 from autoscaler.policy import Policy
 
 EVEN_ODDS = 0.5
@@ -106,8 +106,8 @@ def work_left(
             longest=longest,
             overhead=startup + REPLACEMENT,
         )
-    queue, flow, duration = observation.queue, learned.flow, learned.item_duration
-    if not isinstance(queue, Reading) or flow is None or duration is None:
+    queue, flow, duration = whole(observation.queue), learned.flow, learned.item_duration
+    if queue is None or flow is None or duration is None:
         return None
     part = 1 / max(learned.queue_jobs, 1)
     return Work(

@@ -1,5 +1,6 @@
 """The record of a decision, which logs, Events, metrics, `explain` and the simulator all render."""
 
+from collections.abc import Mapping
 from enum import StrEnum
 
 from msgspec import Struct
@@ -15,6 +16,7 @@ class Step(StrEnum):
     """The stages, in order. A later one overrides an earlier one."""
 
     GOAL = "goal"
+    SPARE = "spare"
     SHARE = "share"
     TOLERANCE = "tolerance"
     STABILIZATION = "stabilization"
@@ -76,6 +78,7 @@ class Demand(Struct, frozen=True, gc=False):
     eta: float | None = None  # When the Job should finish. Wall.
     deadline: float | None = None  # Wall.
     item_duration: float | None = None
+    needs: Mapping[str, Stage] | None = None  # The goal of each of `queues` that has data, by its name.
 
     @property
     def workers(self) -> int:

@@ -1,12 +1,12 @@
 """From what the queries gave to one queue's reading, or why there is none."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
 from autoscaler.core.model.reasons import Reason
-from autoscaler.policy import OnMissingSeries, QueueSpec
+from autoscaler.policy import Combine, OnMissingSeries, Policy, QueueSpec
 
 # For samples that Prometheus could not date: the usual scrape interval.
 ASSUMED_SAMPLE_AGE = 15.0
@@ -26,6 +26,7 @@ class Missing(Struct, frozen=True, gc=False, tag=True):
 
     reason: Reason
     detail: str = ""
+    parts: "Parts" = ()
 
 
 # An empty tuple is a successful query that matched nothing.
@@ -33,6 +34,8 @@ Answer = tuple[Series, ...] | Missing
 
 
 class Reading(Struct, frozen=True, gc=False, tag=True):
+    """A queue as last sampled. That of several queues adds up those that have data, and carries them all."""
+
     depth: float
     read_at: float
     sampled_at: float  # When the queue looked like this.
@@ -41,6 +44,62 @@ class Reading(Struct, frozen=True, gc=False, tag=True):
     in_flight_by_pod: Mapping[str, float] | None = None
     # The depth is good but another query failed: enough to grow on, never to shrink on.
     gap: Missing | None = None
+    parts: "Parts" = ()
+
+    @property
+    def is_whole(self) -> bool:
+        """False if the depth leaves out a queue that has no data."""
+        return all(isinstance(part, Reading) for _, part in self.parts)
+
+
+# The name and the reading of each of a policy's `queues`, in their order.
+Parts = tuple[tuple[str, Reading | Missing], ...]
+
+
+def combined(parts: Parts) -> Reading | Missing:
+    """Several queues as one, as old as the oldest. A queue without data is a gap in it."""
+    known = [part for _, part in parts if isinstance(part, Reading)]
+    absent = [(name, part) for name, part in parts if isinstance(part, Missing)]
+    gaps = [(name, part.gap) for name, part in parts if isinstance(part, Reading) and part.gap]
+    # Workers' own series vanish with them, which must not hide a worse gap.
+    gaps.sort(key=lambda named: named[1].reason is Reason.NO_SERIES)
+    gap = next((Missing(each.reason, f"{name}: {each.detail}") for name, each in (*absent, *gaps)), None)
+    if gap is not None and not known:
+        return Missing(gap.reason, gap.detail, parts)
+
+    def total(values: Sequence[float | None]) -> float | None:
+        return None if absent or None in values else sum(filter(None, values), 0.0)
+
+    return Reading(
+        sum(part.depth for part in known),
+        max(part.read_at for part in known),
+        min(part.sampled_at for part in known),
+        total([part.in_flight for part in known]),
+        total([part.throughput for part in known]),
+        gap=gap,
+        parts=parts,
+    )
+
+
+def whole(queue: Reading | Missing | None) -> Reading | None:
+    """The reading, if its depth is that of all the policy's queues."""
+    return queue if isinstance(queue, Reading) and queue.is_whole else None
+
+
+def sure_readings(policy: Policy, reading: Reading) -> list[Reading]:
+    """Readings to correct for their age, one by one. The one that then leaves most items is right.
+
+    Pods that finished before a queue was sampled took none of the items in that sample. So a queue with
+    old samples must not make a fresh one look older.
+    """
+    known = [(name, part) for name, part in reading.parts if isinstance(part, Reading)]
+    if not known:
+        return [reading]
+    if policy.combine is Combine.MAX:  # A worker may take an item from every queue.
+        return [each for part in known if isinstance(each := combined((part,)), Reading)]
+    known.sort(key=lambda named: named[1].sampled_at)
+    newest = (combined(tuple(known[first:])) for first in range(len(known)))
+    return [each for each in newest if isinstance(each, Reading)]
 
 
 def says_the_same(one: Reading | Missing | None, other: Reading | Missing | None) -> bool:
@@ -52,6 +111,7 @@ def says_the_same(one: Reading | Missing | None, other: Reading | Missing | None
             and one.throughput == other.throughput
             and one.in_flight_by_pod == other.in_flight_by_pod
             and one.gap == other.gap
+            and all(says_the_same(a, b) for (_, a), (_, b) in zip(one.parts, other.parts, strict=False))
         )
     return one == other
 

@@ -31,6 +31,7 @@ class Reason(StrEnum):
     TARGET_LABEL_MISSING = "TargetLabelMissing"
 
     # What stood between the goal and the number
+    SPARE = "Spare"
     SHARED_QUEUE = "SharedQueue"
     WITHIN_TOLERANCE = "WithinTolerance"
     SCALE_UP_STABILIZED = "ScaleUpStabilized"

@@ -1,5 +1,6 @@
 """Mode idle: the lowest size at which Kubernetes would remove only pods that were idle when last scraped."""
 
+import math
 from collections.abc import Callable
 
 from msgspec import Struct
@@ -52,6 +53,8 @@ def _idleness(
     policy: Policy, queue: Reading, pods: tuple[PodFacts, ...]
 ) -> Callable[[PodFacts], bool] | None:
     """Tells the idle pods, if `inFlight` can."""
+    if queue.parts:
+        return _idle_on_every_queue(policy, queue, pods)
     by_pod = queue.in_flight_by_pod
     # Prometheus often labels a series with the exporter's pod, which says nothing about the workers.
     if by_pod is None or not any(pod.name in by_pod for pod in pods):
@@ -64,6 +67,21 @@ def _idleness(
         return pod.running_since <= queue.sampled_at and not by_pod.get(pod.name, unlisted)
 
     return is_idle
+
+
+def _idle_on_every_queue(
+    policy: Policy, reading: Reading, pods: tuple[PodFacts, ...]
+) -> Callable[[PodFacts], bool] | None:
+    tests = []
+    for queue, (_, part) in zip(policy.queues, reading.parts, strict=True):
+        assert isinstance(part, Reading)  # Or the whole would have no inFlight.
+        if test := _idleness(policy.for_queue(queue), part, pods):
+            tests.append(test)
+        elif part.in_flight:
+            return None
+    if not tests:
+        return None
+    return lambda pod: (pod.running_since or -math.inf) <= reading.sampled_at and all(t(pod) for t in tests)
 
 
 def _in_removal_order(pods: tuple[PodFacts, ...]) -> list[PodFacts]:

@@ -196,3 +196,17 @@ def read_cron(value: object) -> str:
     except StopIteration:
         raise FieldError(f"{quote(value)} never fires", example) from None
     return text
+
+
+def is_same_cron(one: str, other: str) -> bool:
+    """Whether two expressions from `read_cron` name the same times, however they are spelt."""
+
+    def times(text: str) -> tuple[object, ...]:
+        cron = CronSim(text, datetime.datetime(2000, 1, 1, tzinfo=datetime.UTC))
+        weekdays = {0 if day == 7 else day for day in cron.weekdays}
+        either_day = not cron.day_and
+        if either_day and (len(weekdays) == 7 or len(cron.days) == 31):
+            return cron.minutes, cron.hours, cron.months, set(range(1, 32)), set(range(7)), False
+        return cron.minutes, cron.hours, cron.months, cron.days, weekdays, either_day
+
+    return times(one) == times(other)

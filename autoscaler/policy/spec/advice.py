@@ -1,13 +1,28 @@
 """Warnings: what a valid policy probably does not mean."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from autoscaler.policy.problems import Problem
-from autoscaler.policy.spec.policy import Lifetime, Policy, QueueSpec
+from autoscaler.policy.spec.policy import Lifetime, Policy, QueueSpec, field_in_queues
 from autoscaler.promql import fills_gaps, is_bare_selector
 
 
 def advise(policy: Policy) -> Iterator[Problem]:
+    if policy.spare > policy.max and not policy.schedule:
+        yield warning("spare", f"is above max ({policy.max}), which wins", "lower it")
+    if not policy.queues:
+        if "combine" in policy.model_fields_set:
+            yield warning("combine", "has no effect without queues", "remove it")
+        yield from _on_one_queue(policy)
+    yield from dict.fromkeys(
+        replace(problem, field=field_in_queues(problem.field, index))
+        for index, queue in enumerate(policy.queues)
+        for problem in _on_one_queue(policy.for_queue(queue))
+    )
+
+
+def _on_one_queue(policy: Policy) -> Iterator[Problem]:
     goal = policy.goal
     if policy.queue is not None:
         yield from _on_queries(policy.queue)

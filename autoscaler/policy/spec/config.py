@@ -138,18 +138,20 @@ class OperatorConfig(Section):
     def refusals(self, policy: Policy, namespace: str | None, *, has_default: bool = False) -> list[Problem]:
         """Why this config does not let a policy run. `has_default`: --prometheus-url is given too."""
         problems = []
-        if policy.queue is not None:
-            name = policy.queue.source
+        for field, queue in policy.queue_fields().items():
+            name = queue.source
             source = self.sources.get(name)
             if source is None and not (has_default and name == "default"):
                 hint = "give --prometheus-url" if name == "default" else did_you_mean(name, self.sources)
                 problems.append(
                     Problem(
-                        f"the operator's config has no source {name}", field="queue.source", suggestion=hint
+                        f"the operator's config has no source {name}",
+                        field=f"{field}.source",
+                        suggestion=hint,
                     )
                 )
             elif source is not None and namespace is not None and not source.allows(namespace):
-                problems.append(_not_allowed("queue.source", namespace, f"sources.{name}"))
+                problems.append(_not_allowed(f"{field}.source", namespace, f"sources.{name}"))
         if policy.budget is not None:
             problems += self._budget_refusals(policy.budget, namespace)
         return problems

@@ -9,11 +9,12 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from autoscaler.policy.fields import common as f
 from autoscaler.policy.fields.common import Section
-from autoscaler.policy.fields.values import read_choice
+from autoscaler.policy.fields.values import is_same_cron, read_choice
 from autoscaler.policy.problems import FieldError
 from autoscaler.policy.spec.target import TargetSpec
 
 MAX_WINDOWS = 50
+MAX_QUEUES = 20
 
 
 class Mode(StrEnum):
@@ -36,6 +37,13 @@ class OnMissingSeries(StrEnum):
 
     HOLD = "hold"
     ZERO = "zero"
+
+
+class Combine(StrEnum):
+    """How the workers that each of several queues needs become one number."""
+
+    SUM = "sum"
+    MAX = "max"
 
 
 _read_series_label = f.matching(r"[^\s{}(),=\"'`]{1,128}", "a Prometheus label's name")
@@ -129,6 +137,23 @@ class GoalSpec(Section):
         return self
 
 
+# Stands in for the goal of a policy whose queues have their own.
+_NO_GOAL = GoalSpec.model_construct()
+
+
+class NamedQueueSpec(QueueSpec):
+    """One of a policy's several queues, with a goal of its own."""
+
+    name: f.Name = Field(description="What explain and the metrics call it.")
+    goal: GoalSpec = Field(description="The outcome to reach for this queue: itemsPerWorker or maxWait.")
+
+
+def field_in_queues(field: str, index: int) -> str:
+    """Where a field of `queue` or `goal` lies for one of `queues`."""
+    section, dot, rest = field.partition(".")
+    return {"queue": f"queues.{index}{dot}{rest}", "goal": f"queues.{index}.{field}"}.get(section, field)
+
+
 class WorkerSpec(Section):
     """Hints about the workers, and how long they live."""
 
@@ -172,13 +197,24 @@ class Window(Section):
     """A recurring period with bounds of its own."""
 
     cron: f.Cron = Field(description="When the window opens: minute, hour, day, month, weekday.")
-    duration: f.PositiveDuration = Field(description="How long it stays open.")
+    duration: f.PositiveDuration | None = Field(default=None, description="How long it stays open.")
+    end: f.Cron | None = Field(default=None, description="When it closes, in place of duration.")
     timezone: f.Timezone = Field(default=datetime.UTC, description="An IANA time zone. Default: UTC.")
     min: f.Count | None = Field(default=None, description="Replaces the policy's min while open.")
     max: f.Count | None = Field(default=None, description="Replaces the policy's max while open.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if self.duration is None and self.end is None:
+            raise FieldError("is required", "add it, or end", field="duration")
+        if self.duration is not None and self.end is not None:
+            raise FieldError("cannot be used with duration", "keep one of them", field="end")
+        if self.end is not None and is_same_cron(self.cron, self.end):
+            raise FieldError(
+                "is the same as cron, so the window would never close",
+                "give another time, or set the policy's own min and max",
+                field="end",
+            )
         if self.min is None and self.max is None:
             raise FieldError("changes nothing", "add min or max")
         _check_bounds(self.min, self.max)
@@ -202,7 +238,18 @@ class Policy(Section):
     queue: QueueSpec | None = Field(
         default=None, description="Required, but for a deadline on a Job's completions."
     )
-    goal: GoalSpec = Field(description="The outcome to reach.")
+    goal: GoalSpec = Field(
+        default_factory=lambda: _NO_GOAL,
+        exclude_if=lambda goal: goal == _NO_GOAL,
+        description="The outcome to reach. Required, but with queues.",
+    )
+    queues: tuple[NamedQueueSpec, ...] = Field(
+        default=(), max_length=MAX_QUEUES, description="Several queues, in place of queue and goal."
+    )
+    combine: Annotated[Combine, BeforeValidator(partial(read_choice, Combine))] = Field(
+        default=Combine.SUM, description="The sum, or the highest, of the workers that each of queues needs."
+    )
+    spare: f.Count = Field(default=0, description="Workers on top of demand, within max.")
     worker: WorkerSpec = Field(default_factory=WorkerSpec, description="Hints about the workers.")
     min: f.Count | None = Field(
         default=None, description="Default: 0, but 1 for a resized Job without completions or of a CronJob."
@@ -226,11 +273,41 @@ class Policy(Section):
         """The scale-down mode in force."""
         return self.scale_down.mode or (Mode.DRAIN if self.target.is_batch else Mode.IDLE)
 
+    @property
+    def all_queues(self) -> tuple[QueueSpec, ...]:
+        """`queue` or `queues`, whichever it has."""
+        return self.queues if self.queue is None else (self.queue,)
+
+    @property
+    def goals(self) -> tuple[GoalSpec, ...]:
+        """`goal`, or those of `queues`."""
+        return tuple(queue.goal for queue in self.queues) or (self.goal,)
+
+    @property
+    def lag(self) -> float:
+        """The longest of its queues'."""
+        if self.queue is not None:
+            return self.queue.lag
+        return max((queue.lag for queue in self.queues), default=0.0)
+
+    def queue_fields(self) -> dict[str, QueueSpec]:
+        """Its queues, by their fields in a file."""
+        if self.queue is not None:
+            return {"queue": self.queue}
+        return {f"queues.{index}": queue for index, queue in enumerate(self.queues)}
+
+    def for_queue(self, queue: NamedQueueSpec) -> Self:
+        """This policy as it would be with only that one of its `queues`."""
+        return self.model_copy(update={"queue": queue, "goal": queue.goal, "queues": ()})
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         _check_bounds(self.min, self.max)
         self._check_launch()
-        self._check_goal()
+        if self.queues:
+            self._check_queues()
+        else:
+            self._check_goal()
         self._check_mode()
         for index, window in enumerate(self.schedule):
             if window.max is None and window.min is not None and window.min > self.max:
@@ -258,8 +335,52 @@ class Policy(Section):
                     field=f"scaleDown.{name}",
                 )
 
+    def _check_queues(self) -> None:
+        for field, given in (("queue", self.queue is not None), ("goal", self.goal != _NO_GOAL)):
+            if given:
+                raise FieldError("cannot be used with queues", "move it into an entry of queues", field=field)
+        for index, queue in enumerate(self.queues):
+            try:
+                self._check_among_queues(queue, self.queues[:index])
+                self.for_queue(queue)._check_goal()
+            except FieldError as error:
+                field = field_in_queues(error.field, index)
+                raise FieldError(error.message, error.suggestion, field=field) from None
+
+    def _check_among_queues(self, queue: NamedQueueSpec, earlier: tuple[NamedQueueSpec, ...]) -> None:
+        first = self.queues[0]
+        if any(queue.name == other.name for other in earlier):
+            raise FieldError(f"two queues are named {queue.name}", "rename one", field="queue.name")
+        if queue.goal.is_deadline:
+            raise FieldError(
+                "a deadline is for a whole Job, not for one of its queues",
+                "use itemsPerWorker or maxWait, or one queue whose queries add the others up",
+                field="goal.finishWithin" if queue.goal.finish_by is None else "goal.finishBy",
+            )
+        sums_a_wait = self.combine is Combine.SUM and any(each.goal.max_wait for each in self.queues)
+        if queue.in_flight is None and (queue.goal.max_wait or sums_a_wait):
+            raise FieldError(
+                "is required: maxWait must know how many of the workers each queue keeps busy",
+                "add a query for the items being worked on",
+                field="queue.inFlight",
+            )
+        is_split, first_is_split = queue.series_label is not None, first.series_label is not None
+        if self.target.selector and (is_split, queue.target_label) != (first_is_split, first.target_label):
+            raise FieldError(
+                f"differs from queue {first.name}'s, so targets would share some queues and not others",
+                "give every queue a seriesLabel and the same targetLabel, or none",
+                field="queue.targetLabel" if is_split == first_is_split else "queue.seriesLabel",
+            )
+
     def _check_goal(self) -> None:
         batch, queue = self.target.is_batch, self.queue
+        if self.goal == _NO_GOAL:
+            hint = "add it, with itemsPerWorker, maxWait, finishWithin or finishBy"
+            raise FieldError("is required", hint, field="goal")
+        if self.goal.is_deadline and self.spare:
+            raise FieldError(
+                "a deadline keeps no workers waiting", "raise goal.margin instead", field="spare"
+            )
         if self.goal.is_deadline and not batch:
             raise FieldError(
                 f"a deadline needs a Job or a CronJob, and a {self.target.kind} never finishes",
@@ -290,12 +411,16 @@ class Policy(Section):
 
     def lacking_for_long_lived(self) -> str:
         """The queries to add before the pace of long-lived workers can be known; empty if none."""
-        lacking = []
-        if self.queue is None or self.queue.in_flight is None:
+        lacking, queues = [], self.all_queues
+        if not self._reads_in_flight:
             lacking.append("queue.inFlight")
-        if (self.queue is None or self.queue.throughput is None) and self.worker.item_duration is None:
+        if not (queues and all(queue.throughput for queue in queues)) and self.worker.item_duration is None:
             lacking.append("queue.throughput (or a worker.itemDuration hint)")
         return " and ".join(lacking)
+
+    @property
+    def _reads_in_flight(self) -> bool:
+        return bool(self.all_queues) and all(queue.in_flight for queue in self.all_queues)
 
     def _check_mode(self) -> None:
         field = "scaleDown.mode"
@@ -313,10 +438,11 @@ class Policy(Section):
             )
         if self.mode is Mode.DRAIN and not self.target.is_batch:
             raise FieldError("drain applies only to Jobs", "use idle or immediate", field=field)
-        if self.mode is Mode.IDLE and (self.queue is None or self.queue.in_flight is None):
+        if self.mode is Mode.IDLE and not self._reads_in_flight:
+            query = "inFlight to every queue" if self.queues else "queue.inFlight"
             raise FieldError(
                 f"nothing says which workers of this {self.target.kind} are busy",
-                f"add queue.inFlight, or set {field}: immediate to let a shrink interrupt work",
+                f"add {query}, or set {field}: immediate to let a shrink interrupt work",
                 field=field,
             )
 

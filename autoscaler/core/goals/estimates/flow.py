@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from autoscaler.core.model.observation import Observation
-from autoscaler.core.model.readings import ASSUMED_SAMPLE_AGE, Reading
+from autoscaler.core.model.readings import ASSUMED_SAMPLE_AGE, Reading, whole
 from autoscaler.policy import Policy
 from autoscaler.promql import first_window
 
@@ -66,12 +66,16 @@ def rate_window(query: str | None) -> float:
     return max(first_window(query or "") or USUAL_RATE_WINDOW, 1.0)
 
 
+def _longest_window(policy: Policy) -> float:
+    return max((rate_window(queue.throughput) for queue in policy.all_queues), default=USUAL_RATE_WINDOW)
+
+
 def follow(
     policy: Policy, flow: Flow | None, observation: Observation, duration: float | None, *, one_item: bool
 ) -> Flow | None:
     """Take in the observation's reading, unless it is one that has been seen."""
-    queue = observation.queue
-    if not isinstance(queue, Reading):
+    queue = whole(observation.queue)
+    if queue is None:
         return flow
     horizon = policy.goal.max_wait or USUAL_HORIZON
     if flow is None or queue.sampled_at < flow.at - horizon:  # Or the source's was set back.
@@ -85,7 +89,7 @@ def follow(
     elapsed = queue.sampled_at - flow.at
     # Nobody looks at an idle queue until it changes, so what it holds now has only just come.
     step = elapsed if flow.depth or flow.busy else min(elapsed, max(flow.period, policy.interval))
-    window = rate_window(policy.queue and policy.queue.throughput)
+    window = _longest_window(policy)
     if one_item:
         busy, done = _pods_between(observation, flow.at, queue.sampled_at)
         latest = (end for target in observation.targets for end in reversed(target.workers.finishes))
@@ -168,7 +172,7 @@ def _first(
     rate = (None if one_item else queue.throughput) or (busy / duration if duration else 0.0)
     oldest = min(queue.depth / rate, horizon / 2) if rate else (horizon / 2 if busy else 0.0)
     cohorts = tuple((at - oldest * part / 8, queue.depth / 4) for part in (7, 5, 3, 1)) if queue.depth else ()
-    window = rate_window(policy.queue and policy.queue.throughput)
+    window = _longest_window(policy)
     measured = bool(busy and queue.throughput and not one_item)
     return Flow(
         at,

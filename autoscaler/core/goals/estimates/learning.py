@@ -1,7 +1,11 @@
 """What is learned about a queue and its workers while running."""
 
-from msgspec import Struct
+from collections.abc import Mapping
 
+from msgspec import Struct
+from msgspec.structs import replace
+
+from autoscaler.core.goals.estimates.division import Part, divide
 from autoscaler.core.goals.estimates.durations import Runs, Shape, add_runs, age_groups, fit
 from autoscaler.core.goals.estimates.flow import Flow, follow
 from autoscaler.core.model.observation import JobPhase, Observation, counts_completions, is_one_item
@@ -26,6 +30,7 @@ class Learned(Struct, frozen=True, gc=False):
     fitted_at: float = 0.0
     flow: Flow | None = None
     queue_jobs: int = 0  # The running Jobs that end when the queue is empty, not after so many completions.
+    flows: Mapping[str, Flow] | None = None  # Of each of `queues` with a wait goal, by its name.
 
 
 def learn(policy: Policy, learned: Learned, observation: Observation, now: float) -> Learned:
@@ -67,9 +72,30 @@ def learn(policy: Policy, learned: Learned, observation: Observation, now: float
             duration = _measured(flow, hint)
     if not targets:
         duration = learned.item_duration
-    return Learned(
+    flows = learned.flows
+    learned = Learned(
         duration or hint, startup, spread, startups, asked_at, runs, shape, fitted_at, flow, queue_jobs
     )
+    return _follow_each(policy, replace(learned, flows=flows), observation) if policy.queues else learned
+
+
+def _follow_each(policy: Policy, learned: Learned, observation: Observation) -> Learned:
+    waits = {queue.name for queue in policy.queues if queue.goal.max_wait is not None}
+    flows = {name: flow for name, flow in (learned.flows or {}).items() if name in waits}
+    for part in divide(policy, observation) if waits else ():
+        if part.name in waits:
+            duration = learned_of(part, learned).item_duration
+            # Even one-item workers are counted by the queue's own gauges: a pod may have served any queue.
+            if flow := follow(part.policy, flows.get(part.name), part.observation, duration, one_item=False):
+                flows[part.name] = flow
+    return replace(learned, flows=flows)
+
+
+def learned_of(part: Part, learned: Learned) -> Learned:
+    """The estimates for one of `queues`. Without a throughput of its own, its items are like the others."""
+    flow, hint = (learned.flows or {}).get(part.name), part.policy.worker.item_duration
+    measured = _measured(flow, hint) if flow and flow.duration else None
+    return replace(learned, flow=flow, item_duration=measured or learned.item_duration)
 
 
 def _measured(flow: Flow | None, hint: float | None) -> float | None:
