@@ -12,6 +12,7 @@ from tests.kube.helpers import custom_resource
 from tests.kube.helpers import install as install_kind
 from tests.support import cronjob, deployment, eventually, job, statefulset
 from tests.support.command_line import kubeconfig_with, run
+from tests.support.manifests import gated_by
 from tests.support.policies import apply_policy, quick_policy
 
 
@@ -42,6 +43,16 @@ async def test_it_scales_a_job_and_waits_for_ready_pods(api, node, scale):
     assert outcome.out == "job/work scaled from 1 to 4\njob/work has 4 ready\n"
     assert [pod["status"]["phase"] for pod in api.pods("work")] == ["Running"] * 4
     assert (await scale("job/work", 4)).out == "job/work is already at 4\n"
+
+
+async def test_gated_pods_are_named_as_the_cause_of_a_wait_and_may_be_removed(api, node, scale):
+    api.create(job("work", completions=10, pod_spec=gated_by()))
+    await pods_of(api, "work", 1)
+    outcome = await scale("job/work", 3, "--timeout", "2s")
+    assert outcome.code == 1
+    assert "start only while a policy holds the Job" in " ".join(outcome.err.split())
+    assert "wait for the controller to open their gate" in " ".join(outcome.err.split())
+    assert (await scale("job/work", 0)).code == 0
 
 
 @pytest.mark.parametrize(("manifest", "kind"), [(deployment, "deploy"), (statefulset, "statefulsets.apps")])

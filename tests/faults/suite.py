@@ -34,14 +34,14 @@ class Outcome:
     scaling_after: float
     drain_after: float
 
-    def broken_promises(self, harm_allowed=0):
+    def broken_promises(self):
         tries = _FAIR_TRIES + _FAIR_TRIES_A_SECOND * self.seconds
         promises = {
             "no crash": self.crashes == 0,
             "no retry storm": self.most_failures <= tries,
             "no query storm": self.queries <= _FAIR_QUERIES_A_ROUND * (1 + self.rounds),
             "no shrink on bad data": self.wrong_changes == 0,
-            "no item interrupted": self.harmed_items <= harm_allowed,
+            "no item interrupted": self.harmed_items == 0,
             "never two leaders": self.two_leaders == 0,
             "no failed probe": self.failed_probes == 0,
         }

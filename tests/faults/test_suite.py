@@ -17,9 +17,6 @@ pytestmark = pytest.mark.timeout(420)
 # The rate limit is too high to hide a storm.
 QUICK = Options(seed=1, hold=1.3, workers=24, longest_item=12, followers=6, interval=1, qps=1000)
 SHORT_LEASE = {"duration": 4, "valid_for": 3, "renew_every": 0.4, "poll_every": 0.25, "request_timeout": 2}
-# On an overloaded machine a drain step can lose its race with the Job controller, fault or no fault. A fault
-# that was mishandled would cost ten items or more. The benchmark, which has the machine, allows none.
-HARM_ALLOWED = 2
 
 
 async def survive(sandbox, account, *groups, **timings):
@@ -33,7 +30,7 @@ async def survive(sandbox, account, *groups, **timings):
                 print(replica.log_text()[-15_000:])
     print(*seen, sep="\n")
     assert len(seen) == len(scenarios) > 0
-    assert [(each.title, broken) for each in seen for broken in each.broken_promises(HARM_ALLOWED)] == []
+    assert [(each.title, broken) for each in seen for broken in each.broken_promises()] == []
 
 
 async def test_faults_of_the_api(sandbox, chart_account):

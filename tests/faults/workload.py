@@ -5,6 +5,7 @@ import random
 import time
 
 from tests.support import deployment, eventually, job
+from tests.support.manifests import gated_by
 from tests.support.policies import apply_policy, quick_policy
 
 STEADY_SIZE = 1
@@ -17,7 +18,7 @@ _STARTUP_SECONDS = 1.0
 class Workload:
     """Four kinds of witness:
 
-    - `draining`, a Job of one-item workers on a deep queue, whose goal lies far below its size;
+    - `draining`, a gated Job of one-item workers on a deep queue, whose goal lies far below its size;
     - `steady-N`, Jobs, and a Deployment, whose queue never changes and that shrink at the first excuse;
     - `follower-N`, Jobs that all need a write whenever `move_followers` is called;
     - `marker`, a Job whose size is set by an edit of its policy.
@@ -38,7 +39,7 @@ class Workload:
         self._set_depth("steady", STEADY_SIZE)
         self.move_followers()
 
-        api.create(job("draining", parallelism=options.workers, completions=_ITEMS))
+        api.create(job("draining", parallelism=options.workers, completions=_ITEMS, pod_spec=gated_by()))
         for n in range(STEADY_JOBS):
             api.create(job(f"steady-{n}", parallelism=STEADY_SIZE, completions=99, labels={"role": "steady"}))
         api.create(deployment("steady", replicas=STEADY_SIZE))
@@ -85,7 +86,7 @@ class Workload:
             return
         self._set_depth("draining", workers)
         await eventually(self.draining_size, equals=workers, timeout=timeout)
-        await eventually(lambda: len(self._api.pods("draining")) >= workers * 2 // 3, timeout=timeout)
+        await eventually(lambda: self._working() >= workers * 2 // 3, timeout=timeout)
         self._set_depth("draining", DRAINED)
         await self.drain_step()
         self._is_draining = True
@@ -109,6 +110,9 @@ class Workload:
         ledger = self._node.ledger
         lost = [pod for pod in ledger.deleted_after_success if pod.labels["app"] == "draining"]
         return len(ledger.disturbed) + len(lost)
+
+    def _working(self):
+        return sum(pod.live and not pod.gated for pod in self._node.ledger.pods_of(app="draining"))
 
     def _wanted_followers(self):
         return {f"follower-{n}": (n + self._moves) % 2 for n in range(self._options.followers)}

@@ -7,6 +7,7 @@ import httpx
 import yaml
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
+from autoscaler.core.model.gates import GATE
 from autoscaler.sandbox import Queue, Sandbox, SandboxError
 
 
@@ -42,6 +43,7 @@ class DemoCluster:
             "restartPolicy": "Never",
             # No grace, so that removing a busy pod shows in the ledger as an interrupted item.
             "terminationGracePeriodSeconds": 0,
+            "schedulingGates": [{"name": GATE}],
             "containers": [{"name": "worker", "image": "worker"}],
         }
         template = {"metadata": {"labels": {"app": name}}, "spec": pod}

@@ -38,7 +38,7 @@ NARRATION = {
     Act.GROW: f"A queue fills. The policy asks for a worker for every {_ITEMS_PER_WORKER} items, up to "
     f"{MAX_WORKERS}, so the running Job's parallelism rises.",
     Act.DRAIN: f"Someone edits max from {MAX_WORKERS} to {LOWERED_MAX}. Setting that at once would kill busy "
-    "pods, so parallelism steps down only as they finish.",
+    "pods. Instead, their replacements stay behind a scheduling gate, and are given up.",
     Act.REGROW: f"max is {MAX_WORKERS} again. The same Job grows back, with no restart.",
     Act.CAP: f"The queue wants more workers than the Job has completions left of its {COMPLETIONS}, so "
     "the cap takes over.",
@@ -129,7 +129,7 @@ class Scenario:
             for item in ledger.items
             for attempt in item.attempts
         }
-        pods = tuple(done.get(pod) for pod in ledger.pods if pod.live)
+        pods = tuple(done.get(pod) for pod in ledger.pods if pod.live and not pod.gated)
         seconds = time.monotonic() - self._began
         return Moment(seconds, self._act, job, self._queue.depth, pods, len(ledger.disturbed))
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from autoscaler.controller.cluster.pod_record import TRACKING_FINALIZER
 from autoscaler.controller.kinds.job_facts import facts_of
+from autoscaler.core.model.gates import GATE
 from autoscaler.core.model.observation import JobPhase
 from autoscaler.kube import PODS, Forbidden, Job, KubeClient, Pod, Size
 
@@ -19,6 +20,8 @@ class Census:
     """Pods that have succeeded, and that the Job's status does not show yet."""
     from_pods: bool = True
     """False if the target's own status had to do, which lags and says less."""
+    gated: int = 0
+    """Those of the active pods that wait behind our scheduling gate."""
 
 
 async def take_census(client: KubeClient, namespace: str, size: Size) -> Census:
@@ -41,7 +44,8 @@ async def take_census(client: KubeClient, namespace: str, size: Size) -> Census:
         and pod.metadata.uid not in job.status.uncounted_terminated_pods.succeeded
         for pod in live
     )
-    return Census(len(active), started, ready, uncounted)
+    gated = sum(any(gate.name == GATE for gate in pod.spec.scheduling_gates) for pod in active)
+    return Census(len(active), started, ready, uncounted, gated=gated)
 
 
 async def _pods(client: KubeClient, namespace: str, size: Size) -> list[Pod] | None:

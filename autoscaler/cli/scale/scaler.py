@@ -9,6 +9,7 @@ from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt,
 from autoscaler.cli.scale.census import Census, reachable, take_census, why_inert
 from autoscaler.cli.scale.owner import OwnerCheck
 from autoscaler.controller.kinds.job_facts import facts_of
+from autoscaler.core.model.gates import GATE
 from autoscaler.kube import (
     CRON_JOBS,
     JOBS,
@@ -145,15 +146,18 @@ class ManualScaler:
                     else:
                         if _has_settled(size, census, written.replicas):
                             return census.ready
-                        state = (
-                            f"{census.ready} of {reachable(size)} pods are ready, and {census.active} exist"
-                        )
+                        state = _progress(size, census)
                     await asyncio.sleep(pause)
                     pause = min(pause * 1.3, _SLOWEST_POLL)
         except TimeoutError:
             raise ScaleError(
                 f"its size is set to {written.replicas}, but after {timeout:g}s {state}"
             ) from None
+
+
+def _progress(size: Size, census: Census) -> str:
+    gated = f"; {census.gated} wait for the controller to open their gate" if census.gated else ""
+    return f"{census.ready} of {reachable(size)} pods are ready, and {census.active} exist{gated}"
 
 
 def _has_settled(size: Size, census: Census, replicas: int) -> bool:
@@ -190,6 +194,8 @@ def _caveats(size: Size) -> list[str]:
         caveats.append(f"only {left}, so parallelism above {most} has no effect")
     if size.replicas == 0:
         caveats.append("at parallelism 0 the Job waits, and cannot finish until it is scaled up")
+    elif job.gated:
+        caveats.append(f"its pods have the gate {GATE}, and start only while a policy holds the Job")
     if job.manager is not None:
         caveats.append(f"{job.manager} manages this Job, and may ignore or undo the change")
     return caveats
