@@ -96,6 +96,7 @@ def _add_sizing(built: Dashboard) -> None:
             "Decided": _value("desired_workers"),
             "Running": _value("current_workers"),
             "Ready": _value("ready_workers"),
+            "Gated": _value("gated_pods"),
             "Max": _value("max_workers"),
             "Cap": f"{_value('remaining_completions')} <= {_value('max_workers')}",
             "Budget share": _value("budget_share_workers"),

@@ -106,6 +106,7 @@ def command(
     per_pod: Annotated[
         bool | None, typer.Option(help="Whether inFlight has a pod label. Default: as its query suggests.")
     ] = None,
+    gated: Annotated[bool, typer.Option("--gated", help="The Job's pods have the scheduling gate.")] = False,
     budget: Annotated[float | None, _amount("The limit of a policy's budget.", 0)] = None,
     max_wait: Annotated[
         float | None,
@@ -158,6 +159,7 @@ def command(
             per_pod=per_pod,
             max_wait=max_wait or next(filter(None, stated), Settings().max_wait),
             budget=budget,
+            gated=gated,
             start=start or work.start or DEFAULT_START,
         )
         entries = [

@@ -7,11 +7,11 @@ from msgspec.structs import replace
 
 from autoscaler.core.budget.ledger import Account
 from autoscaler.core.goals.estimates.learning import Learned
-from autoscaler.core.model.actions import Action, OpenGates, Resize
+from autoscaler.core.model.actions import Action, OpenGates, Recount, Resize
 from autoscaler.core.model.decision import Decision
 from autoscaler.core.model.history import TargetHistory
 from autoscaler.core.shrink.drain.job_controller import BATCH_PERIOD
-from autoscaler.core.shrink.gate import after_gated_resize, after_opening
+from autoscaler.core.shrink.gate import after_gated_resize, after_opening, after_recount
 
 
 class History(Struct, frozen=True, gc=False):
@@ -56,3 +56,12 @@ def after_resize(history: TargetHistory, resize: Resize, now: float) -> TargetHi
 def record_resize(history: History, resize: Resize, now: float) -> History:
     uid = resize.decision.target.uid
     return replace(history, targets={**history.targets, uid: after_resize(history.targets[uid], resize, now)})
+
+
+def record_recount(history: History, recount: Recount) -> History:
+    """For a caller whose view of the cluster is never late."""
+    target = recount.decision.target
+    known = history.targets[target.uid]
+    assert known.admission is not None
+    admission = after_recount(known.admission, target.spec_size, target.job.active)
+    return replace(history, targets={**history.targets, target.uid: replace(known, admission=admission)})

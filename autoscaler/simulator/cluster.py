@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from autoscaler.core.model.gates import GatedPod
 from autoscaler.core.model.observation import Finish
 from autoscaler.core.shrink.drain.job_controller import BATCH_PERIOD
 from autoscaler.simulator.settings import Item, Settings
@@ -23,6 +24,7 @@ class TargetShape:
     ordinals: bool = False  # The highest pods go first, as in a StatefulSet or an elastic Job.
     replaces: bool = True  # False for Jobs that are created one by one, and exit if they find no item.
     redoes_deleted: bool = False  # With no queue, only a counted completion marks an item as done.
+    gated: bool = False
 
 
 @dataclass(slots=True, eq=False)
@@ -55,6 +57,8 @@ class Cluster:
         self.worker_seconds = self.work_seconds = 0.0
         self.last_finish = self.now
         self.active: dict[str, Worker] = {}  # Oldest first.
+        self.gated: list[GatedPod] = []  # Oldest first. They cost nothing.
+        self.newest_opened = 0  # The second in which that pod was created.
         self.terminating: dict[str, Worker] = {}
         self.running_since: dict[str, float] = {}
         self.version = 0  # Changes with any pod.
@@ -64,6 +68,7 @@ class Cluster:
         self.startups: list[float] = []
         self.runs: list[float] = []
         self.before_sync: Callable[[], None] = lambda: None
+        self.after_sync: Callable[[], None] = lambda: None
         self.events: list[tuple[float, int, Callable[[Any], None], Any]] = []
         self._order = itertools.count()
         self._names = itertools.count()
@@ -93,6 +98,13 @@ class Cluster:
         wanted, completions = self.size, self.shape.completions
         if completions is not None:
             wanted = min(wanted, completions - self.succeeded)
+        if self.shape.gated:
+            room = max(wanted - len(self.active), 0)
+            del self.gated[room:]
+            self.gated += (
+                GatedPod(int(self.now), str(next(self._order))) for _ in range(room - len(self.gated))
+            )
+            wanted -= room
         excess = len(self.active) - wanted
         if excess < 0:
             self.create(-excess)
@@ -103,6 +115,12 @@ class Cluster:
                 newest_first.sort(key=lambda pod: (pod.running_since is not None, pod.name not in chosen))
             for worker in newest_first[:excess]:
                 self._delete(worker)
+
+    def open_gates(self, count: int) -> None:
+        self.version += 1
+        self.newest_opened = self.gated[count - 1].second
+        del self.gated[:count]
+        self.create(count)
 
     def create(self, count: int) -> None:
         for _ in range(count):
@@ -179,6 +197,7 @@ class Cluster:
         self._sync_due = False
         self.before_sync()
         self.reconcile()
+        self.after_sync()
 
     def _delete(self, worker: Worker) -> None:
         worker.leaving = True

@@ -122,7 +122,8 @@ class _Run:
     ) -> None:
         self._items = sorted(items, key=lambda item: item.arrival)
         self._policy, self._settings = policy, settings
-        shape = peer or shape_of(policy, len(self._items))
+        gated = settings.gated and policy.target.is_batch and not policy.target.launch
+        shape = peer or replace(shape_of(policy, len(self._items)), gated=gated)
         _check(self._items, policy, settings, shape)
         self.cluster = Cluster(self._items, shape, settings)
         queue = policy.queue

@@ -5,8 +5,9 @@ from collections.abc import Callable
 
 from autoscaler.core.budget.ledger import Ledger
 from autoscaler.core.decide import decide
-from autoscaler.core.model.actions import Resize
+from autoscaler.core.model.actions import OpenGates, Recount, Resize
 from autoscaler.core.model.decision import Decision, Step
+from autoscaler.core.model.gates import Gates
 from autoscaler.core.model.observation import (
     ENDLESS,
     JobFacts,
@@ -19,7 +20,7 @@ from autoscaler.core.model.observation import (
 from autoscaler.core.model.readings import Missing, Reading, combined, says_the_same
 from autoscaler.core.model.reasons import Reason
 from autoscaler.core.model.traits import JOB, traits_of
-from autoscaler.core.plan import History, record_resize
+from autoscaler.core.plan import History, record_recount, record_resize
 from autoscaler.policy import Mode, Policy, QueueSpec
 from autoscaler.simulator.cluster import Cluster
 from autoscaler.simulator.scraper import Scraper
@@ -54,7 +55,10 @@ class Autoscaler:
         self._reading: Reading | Missing | None = None
         self._finished_by_sample = 0
         self._last: Decision | None = None
-        cluster.before_sync = self._pods_finished
+        if cluster.shape.gated:
+            cluster.after_sync = lambda: self._decide(on_tick=False)
+        else:
+            cluster.before_sync = self._pods_finished
 
     def tick(self) -> None:
         before, self._reading = self._reading, self._read()
@@ -96,9 +100,15 @@ class Autoscaler:
             sample.by_pod,
         )
 
-    def _decide(self) -> None:
+    def _decide(self, *, on_tick: bool = True) -> None:
+        # At a gate each action leads to another decision, as its outcome is an event.
+        while self._pass(on_tick) and self._cluster.shape.gated:
+            pass
+
+    def _pass(self, on_tick: bool) -> bool:
+        """Returns whether it acted."""
         cluster = self._cluster
-        observation = Observation(self._reading, (self._target(),))
+        observation = Observation(self._reading, (self._target(),), on_tick=on_tick)
         plan = decide(self._policy, observation, self.history, cluster.now, self._ledger)
         (decision,), self.history = plan.decisions, plan.history
         self._last, self._decided_version = decision, cluster.version
@@ -106,9 +116,15 @@ class Autoscaler:
             self.conditions[condition.reason] += 1
         if self._on_decision is not None:
             self._on_decision(decision)
-        for resize in (action for action in plan.actions if isinstance(action, Resize)):
-            self.history = record_resize(self.history, resize, cluster.now)
-            cluster.resize(resize.size, resize.first.pods if resize.first else ())
+        for action in plan.actions:
+            if isinstance(action, Resize):
+                self.history = record_resize(self.history, action, cluster.now)
+                cluster.resize(action.size, action.first.pods if action.first else ())
+            elif isinstance(action, OpenGates):
+                cluster.open_gates(len(action.pods))
+            elif isinstance(action, Recount):
+                self.history = record_recount(self.history, action)
+        return bool(plan.actions)
 
     def _target(self) -> Target:
         cluster, wanted = self._cluster, self._policy.target
@@ -132,13 +148,21 @@ class Autoscaler:
             job = JobFacts(
                 completions=cluster.size if wanted.elastic else cluster.shape.completions,
                 succeeded=cluster.succeeded,
-                active=len(cluster.active) + len(cluster.uncounted),
+                active=len(cluster.active) + len(cluster.uncounted) + len(cluster.gated),
                 indexed=wanted.elastic,
                 started_at=start,
                 from_cron=wanted.kind == "CronJob",
+                ready=running if cluster.shape.gated else 0,
+                gated=cluster.shape.gated,
             )
         traits = JOB if self._is_job else traits_of(wanted.kind)
-        return Target("simulated", traits, "worker", cluster.size, workers, job, created_at=start)
+        others = len(cluster.active) + len(cluster.uncounted)
+        gates = (
+            Gates(cluster.size, tuple(cluster.gated), others, cluster.newest_opened) if job.gated else None
+        )
+        return Target(
+            "simulated", traits, "worker", cluster.size, workers, job, created_at=start, gates=gates
+        )
 
     def _list_pods(self) -> tuple[PodFacts, ...]:
         if self._pods_version != self._cluster.version:

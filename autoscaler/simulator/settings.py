@@ -51,6 +51,7 @@ class Settings:
     initial_workers: int | None = None  # Default: the policy's min.
     budget: float | None = None  # The limit of the policy's budget, which it has to itself.
     start: float = DEFAULT_START  # Since the epoch: for schedules and finishBy.
+    gated: bool = False  # The Job's pod template has our scheduling gate.
 
 
 def queue_numbers(items: Sequence[Item], policy: Policy) -> list[int]:

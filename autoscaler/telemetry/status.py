@@ -107,6 +107,7 @@ class TargetStatus(Struct, gc=False):
     # These are null until the first decision.
     mode: str | None = None
     dry_run: bool | None = None
+    gated: bool | None = None
     size: int | None = None
     wanted: int | None = None
     desired: int | None = None
@@ -196,6 +197,7 @@ def target_status(report: TargetReport, *, with_decisions: bool) -> TargetStatus
     demand, job = decision.demand, decision.target.job
     status.mode, status.dry_run = demand.policy.mode, demand.policy.dry_run
     status.size, status.wanted, status.desired = decision.target.spec_size, demand.workers, decision.desired
+    status.gated = job.gated
     status.min, status.max = demand.bounds.min, demand.bounds.max
     status.queue, status.workers, status.budget = _queue(decision), _workers(decision), _share(decision)
     status.queues = _queues(decision)

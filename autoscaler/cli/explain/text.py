@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from autoscaler.cli.status.text import label_of, policy_notes
 from autoscaler.cli.text import number, wrapped
 from autoscaler.core.goals.wording import pace, span
+from autoscaler.core.model.gates import GATE
+from autoscaler.policy import Mode
 from autoscaler.telemetry.status import (
     DecisionStatus,
     QueueStatus,
@@ -42,6 +44,8 @@ def _summary(target: TargetStatus, status: Status) -> Iterator[tuple[str, str]]:
         "changes",
         f"{changes}; {target.removed_pods} started pods removed, {target.interrupted_pods} in mid-work",
     )
+    if (target.kind, target.mode, target.gated) == ("Job", Mode.DRAIN, False):
+        yield "tip", f"this drain is timed, and can lose a pod; give the next Job the scheduling gate {GATE}"
     for condition in target.conditions:
         yield "condition", f"{condition.reason}: {condition.message}"
     for policy in status.policies:
@@ -52,7 +56,9 @@ def _summary(target: TargetStatus, status: Status) -> Iterator[tuple[str, str]]:
 def _decision(
     decision: DecisionStatus, target: TargetStatus, now: float, width: int | None, *, every_stage: bool
 ) -> Iterator[str]:
-    if decision.size == decision.desired:
+    if target.gated and target.mode == Mode.DRAIN and not target.dry_run:
+        outcome = f"let {decision.desired} run, with parallelism at {decision.size}"
+    elif decision.size == decision.desired:
         outcome = f"stayed at {decision.size}"
     elif decision.applied:
         outcome = f"scaled {decision.size} -> {decision.desired}"
@@ -99,6 +105,7 @@ def _pods(workers: WorkersStatus) -> str:
         "starting": workers.starting,
         "unscheduled": workers.unscheduled,
         "terminating": workers.terminating,
+        "gated": workers.gated,
     }
     parts = [f"{count} {state}" for state, count in others.items() if count]
     return ", ".join([f"{workers.running} running ({workers.ready} ready)", *parts])

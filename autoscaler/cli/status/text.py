@@ -63,6 +63,8 @@ def _row(target: TargetStatus, now: float) -> tuple[str, ...]:
 def _notes(target: TargetStatus) -> Iterator[str]:
     for condition in target.conditions:
         yield f"{condition.reason}: {condition.message}"
+    if target.workers and target.workers.gated:
+        yield f"pods behind the scheduling gate: {target.workers.gated}"
     if target.interrupted_pods:
         yield f"pods that a shrink removed in mid-work: {target.interrupted_pods}"
 

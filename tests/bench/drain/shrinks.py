@@ -42,16 +42,16 @@ async def measure(options, kind, condition):
     neighbours = _NEIGHBOURS * (condition == "neighbours")
     # Enough for all but a few pods, so that it binds whenever the Jobs are high together.
     limit = options.jobs * high + neighbours * _NEIGHBOUR_SIZE - low // 2
-    names = [f"work-{n}" for n in range(options.jobs)] + [f"neighbour-{n}" for n in range(neighbours)]
+    names = [f"work-{n}" for n in range(options.jobs)]
     async with rigs.running(kind, condition, limit=limit, startup=options.startup) as rig:
         shrinks = []
-        share = items / (options.jobs + neighbours / 2)
-        drivers = [
-            _drive(options, rig, name, math.ceil(share), (high, low), shrinks)
-            if name.startswith("work")
-            else _drive(options, rig, name, math.ceil(share / 2), (_NEIGHBOUR_SIZE, None), shrinks)
-            for name in names
-        ]
+        for number in range(neighbours):
+            name = f"neighbour-{number}"
+            queue = await _start(options, rig, name, items * 10, options.duration / 3)
+            await _set_max(rig, name, queue, _NEIGHBOUR_SIZE)
+        # Neighbours take about two thirds of the Job controller's requests.
+        count = math.ceil(items / options.jobs / (3 if neighbours else 1))
+        drivers = [_drive(options, rig, name, count, (high, low), shrinks) for name in names]
         try:
             async with asyncio.timeout(options.timeout):
                 await asyncio.gather(*drivers)
@@ -61,7 +61,7 @@ async def measure(options, kind, condition):
         with contextlib.suppress(AssertionError):
             await eventually(lambda: _completed(rig.api, names), equals=len(names), timeout=10, interval=0.5)
         ledger = rig.node.ledger
-        started = [pod for pod in ledger.pods if pod.bound]
+        started, taken = [pod for pod in ledger.pods if pod.bound], len(ledger.started)
         times = [pair for shrink in shrinks if (pair := _shrink_times(ledger, shrink, low))]
         took, fastest = (statistics.fmean(column) for column in zip(*times or [(math.nan,) * 2], strict=True))
         waits = [pod.ungated - pod.created for pod in started if not _made_during(pod, shrinks)]
@@ -72,7 +72,7 @@ async def measure(options, kind, condition):
             len(times),
             sum(pod.removed_after_start for pod in started) + len(ledger.deleted_after_success),
             len(ledger.disturbed),
-            f"{len(started) / len(ledger.finished):.2f}",
+            f"{len(started) / taken:.2f}",
             f"{ledger.peak()} of {limit}",
             f"{_completed(rig.api, names)} of {len(names)}",
             f"{took:.2f} s ÷ {fastest:.2f} s = {took / fastest:.2f}",
@@ -80,45 +80,51 @@ async def measure(options, kind, condition):
         )
 
 
-async def _drive(options, rig, name, count, sizes, shrinks):
-    """Edits the policy's `max` between the two sizes. Every other Job is Indexed."""
-    api, chance, (high, low) = rig.api, random.Random(f"{options.seed} {name}"), sizes
-    queue, mean = rig.node.queue(name), options.duration if low else options.duration / 3
+async def _start(options, rig, name, count, mean):
+    """A Job with an item for each completion. Every other one is Indexed."""
+    queue, chance = rig.node.queue(name), random.Random(f"{options.seed} {name}")
     for _ in range(count):
         queue.put(mean * chance.lognormvariate(-(options.sigma**2) / 2, options.sigma))
+    shape = {"completionMode": "Indexed"} if int(name[-1]) % 2 else {}
+    await rig.create_job(name, queue, completions=count, **shape)
+    return queue
 
-    async def set_max(size):
-        policy = quick_policy(
-            name,
-            queue.depth_query,
-            queue={"inFlight": queue.in_flight_query},
-            mode="immediate" if rig.kind == "immediate" else "drain",
-            max=size,
-            budget={"name": rigs.BUDGET},
-        )
-        await asyncio.to_thread(apply_policy, api, policy, config_map=name)
+
+async def _set_max(rig, name, queue, size):
+    policy = quick_policy(
+        name,
+        queue.depth_query,
+        queue={"inFlight": queue.in_flight_query},
+        mode="immediate" if rig.kind == "immediate" else "drain",
+        max=size,
+        budget={"name": rigs.BUDGET},
+    )
+    await asyncio.to_thread(apply_policy, rig.api, policy, config_map=name)
+
+
+async def _drive(options, rig, name, count, sizes, shrinks):
+    """Edits the policy's `max` between the two sizes."""
+    api, chance, (high, low) = rig.api, random.Random(f"{options.seed} {name} pauses"), sizes
+    queue = await _start(options, rig, name, count, options.duration)
 
     def working():
         return sum(bool(pod.bound and not _end(pod)) for pod in rig.node.ledger.pods_of(app=name))
 
-    await asyncio.sleep(chance.uniform(0, mean))
-    shape = {"completionMode": "Indexed"} if int(name[-1]) % 2 else {}
-    await rig.create_job(name, queue, completions=count, **shape)
-    await set_max(high)
-    # From a depth below `high` the Job would shrink by itself.
-    while low:
-        await eventually(
-            lambda: working() > (high + low) / 2 or queue.depth < high, timeout=options.timeout, interval=0.2
-        )
-        await asyncio.sleep(mean * chance.uniform(1, 2))
-        if queue.depth < high:
+    async def until(check):
+        """From a depth below `high` the Job would shrink by itself."""
+        await eventually(lambda: check() or queue.depth < high, timeout=options.timeout, interval=0.1)
+        return queue.depth >= high
+
+    while True:
+        await _set_max(rig, name, queue, high)
+        await asyncio.sleep(options.duration * chance.uniform(1, 3))
+        if not await until(lambda: working() > low * 1.5):
             break
         asked = time.time()
-        await set_max(low)
+        await _set_max(rig, name, queue, low)
         await eventually(lambda: working() <= low, timeout=options.timeout, interval=0.2)
         await asyncio.sleep(chance.uniform(2, 4))
         shrinks.append(Shrink(name, asked, time.time()))
-        await set_max(high)
 
     async def is_over():
         """A Job that has counted a success twice completes with an item left."""
