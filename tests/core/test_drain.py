@@ -102,9 +102,9 @@ def growing(size, started):
 def test_a_job_grows_in_steps_and_each_waits_for_the_pods_of_the_last():
     loop, sizes = Loop(policy_of(max=200, **PROMPT), growing(0, 0)), []
     while loop.sizes != [150]:
-        sizes.append(size := loop.step(150, after=1))
+        sizes.append(size := loop.step(150 - loop.sizes[0], after=1))
         loop.targets = [growing(size, size - 10)]
-        assert loop.step(150, after=0.1) == size
+        assert loop.step(160 - size, after=0.1) == size
         loop.targets = [growing(size, size)]
     assert sizes == [20, 40, 60, 80, 100, 125, 150]
 
@@ -143,7 +143,7 @@ def test_a_step_is_taken_back_if_a_new_pod_overtook_it():
 
 def test_a_step_that_the_job_controller_saw_late_is_taken_back_in_spite_of_earlier_growth():
     loop = Loop(policy_of(**PROMPT), job_target(1, started=1))
-    assert loop.step(4) == 4
+    assert loop.step(3) == 4
     loop.targets = [job_target(4, started=3)]
     assert loop.step(0) == 3
     loop.targets = [job_target(3, started=4)]

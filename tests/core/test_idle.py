@@ -7,7 +7,7 @@ from autoscaler.core.model.observation import PodFacts, PodStage, Target, Worker
 from autoscaler.core.model.readings import Reading
 from autoscaler.core.model.reasons import Reason
 from autoscaler.core.model.traits import REPLICA_SET, traits_of
-from tests.support.deciding import OUTAGE, START, Loop, policy_of
+from tests.support.deciding import OUTAGE, START, Loop, job_target, policy_of
 
 OLD = START - 100
 
@@ -100,3 +100,30 @@ def test_without_data_even_a_lowered_max_removes_no_running_pod():
     policy = policy_of("Deployment", queue={"depth": "d", "inFlight": "b"}, scaleDown={"mode": "idle"}, max=1)
     workers = Workers(running_since=(OLD, OLD), pods=(ready("a"), ready("b")))
     assert Loop(policy, Target("uid", REPLICA_SET, "work", 2, workers)).step(OUTAGE) == 2
+
+
+def unscheduled(name):
+    return PodFacts(name, PodStage.UNSCHEDULED)
+
+
+def test_pods_that_are_not_running_go_though_one_figure_covers_all():
+    pods = [ready("a"), ready("b"), *map(unscheduled, "cde"), PodFacts("f", PodStage.STARTING)]
+    decision = shrink("Deployment", pods, 2)
+    assert (decision.desired, victims(decision)) == (2, ("c", "d", "e", "f"))
+    assert shrink("Deployment", pods[:2], 2, current=6).desired == 2  # The rest were never created.
+    assert shrink("Widget", pods, 2).desired == 6  # Its controller may choose any.
+    assert shrink("Deployment", [ready("a", revision="old"), *pods[1:]], 2).desired == 6
+
+
+def test_a_stateful_set_sheds_the_pods_that_are_not_running_from_the_top():
+    pods = [ready("work-0"), unscheduled("work-1"), ready("work-2"), unscheduled("work-3")]
+    assert shrink("StatefulSet", pods, 2).desired == 3
+
+
+def test_a_job_sheds_its_unschedulable_pods_once():
+    policy = policy_of(
+        queue={"depth": "d", "inFlight": "b"}, scaleDown={"mode": "idle", "stabilize": 0}, max=1
+    )
+    workers = Workers(unscheduled=4, unschedulable=4, running_since=(OLD, OLD))
+    loop = Loop(policy, job_target(6, workers=workers))
+    assert [loop.step(Reading(0, START, START, 2), after=0) for _ in range(2)] == [2, 2]

@@ -68,7 +68,7 @@ def test_a_shortfall_is_watched_until_its_cause_can_change_no_more():
     loop = Loop(policy_of(), job_target(3, workers=workers, job=JobFacts(100, started_at=START - 100)))
     seen = []
     for after in (0, capacity.PATIENCE, capacity.LONGEST_FAILURE_BACKOFF):
-        loop.step(3, after=after)
+        loop.step(2, after=after)
         seen.append((loop.decision.reason, loop.decision.steady))
     assert seen == [
         (Reason.ITEMS_PER_WORKER, False),

@@ -4,6 +4,7 @@ import yaml
 from msgspec.structs import replace
 
 from autoscaler.core.decide import decide
+from autoscaler.core.model.actions import Resize
 from autoscaler.core.model.observation import JobFacts, Observation, Target, Workers
 from autoscaler.core.model.readings import Missing, Reading
 from autoscaler.core.model.reasons import Reason
@@ -68,7 +69,7 @@ class Loop:
         observation = Observation(queue, tuple(self.targets), took_over_at=self.took_over_at)
         self.plan = decide(self.policy, observation, self.history, self.now)
         self.decisions, self.history = self.plan.decisions, self.plan.history
-        for resize in self.plan.actions if write else ():
+        for resize in (each for each in self.plan.actions if write and isinstance(each, Resize)):
             self.history = record_resize(self.history, resize, self.now)
             target = replace(resize.decision.target, current=resize.size)
             if not target.traits.runs_to_completion:

@@ -4,6 +4,14 @@ from tests.support.manifests import policy_configmap
 
 
 def quick_policy(name, depth, *, kind="Job", queue=None, mode=None, **fields):
+    # Most tests set a size through the depth, and one-item pods at work would be added to that.
+    if (
+        kind == "Job"
+        and "inFlight" not in (queue or {})
+        and not {"goal", "queues"} & fields.keys()
+        and not fields.get("target", {}).get("launch")
+    ):
+        fields.setdefault("worker", {"lifetime": "long-lived"})
     return {
         "target": {"kind": kind, "name": name},
         "queue": {"depth": depth, **(queue or {})},

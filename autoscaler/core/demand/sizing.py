@@ -1,8 +1,12 @@
 """The first stage: the policy's goal as a number for each target on a queue."""
 
+from msgspec.structs import replace
+
 from autoscaler.core.budget.fairness import Claim, fair_shares
 from autoscaler.core.demand.draft import Draft
-from autoscaler.core.goals.deadline import deadline_goal, outlook, why_unsupported
+from autoscaler.core.goals import busy_workers
+from autoscaler.core.goals.deadline import deadline_goal, outlook, parked_with_deadline, why_unsupported
+from autoscaler.core.goals.estimates.holders import is_warming_up
 from autoscaler.core.goals.estimates.learning import Learned
 from autoscaler.core.goals.goal import Goal
 from autoscaler.core.goals.queues import combine_goals, goal_of_each, queue_goal
@@ -56,11 +60,22 @@ def _from_queues(
     current = max(current - policy.spare, 0)
     # Even for unschedulable pods: the longer items wait, the more a wait goal would ask for.
     blocked = all(draft.blocked is not None for draft in drafts if not draft.left_alone)
-    if not policy.queues:
-        return queue_goal(policy, learned, observation, queue, now, current=current, blocked=blocked), None
-    goals = goal_of_each(policy, learned, observation, now, current=current, blocked=blocked)
-    needs = {name: Stage(Step.GOAL, each.workers, each.reason, each.message) for name, each in goals.items()}
-    return combine_goals(policy.combine, goals), needs
+    warming_up, needs = False, None
+    if busy_workers.lacks_in_flight(policy, observation, queue):
+        warming_up = is_warming_up(learned.holders, observation.targets)
+        queue = busy_workers.with_pods_in_flight(policy, learned.holders, observation, queue)
+        observation = replace(observation, queue=queue)
+    if policy.queues:
+        goals = goal_of_each(policy, learned, observation, now, current=current, blocked=blocked)
+        needs = {name: Stage(Step.GOAL, g.workers, g.reason, g.message) for name, g in goals.items()}
+        goal = combine_goals(policy.combine, goals)
+    else:
+        goal = queue_goal(policy, learned, observation, queue, now, current=current, blocked=blocked)
+    if warming_up:
+        goal = replace(goal, steady=False)
+    if not goal.urgent and busy_workers.would_strand_items(policy, observation, queue):
+        goal = replace(goal, urgent=True)
+    return busy_workers.keep_one_while_items_flow(goal, queue, current), needs
 
 
 def _plans_for_deadline(policy: Policy, draft: Draft) -> bool:
@@ -138,6 +153,10 @@ def add_outlook(policy: Policy, observation: Observation, learned: Learned, draf
     # Left alone, a Job can count on no more workers than it has.
     ceiling = draft.target.current if draft.left_alone else draft.bounds.ceiling
     seen = outlook(policy, learned, observation, draft.target, now, workers=draft.workers, ceiling=ceiling)
-    draft.eta, draft.deadline = seen.eta, seen.deadline
+    stands_still = draft.blocked is not None and not draft.target.workers.ready
+    draft.eta, draft.deadline = None if stands_still else seen.eta, seen.deadline
     draft.conditions.extend(seen.conditions)
     draft.steady = draft.steady and seen.steady
+    is_parked = not draft.workers and not draft.target.workers.active
+    if is_parked and (doomed := parked_with_deadline(draft.target, observation.wall(now))):
+        draft.conditions.append(doomed)

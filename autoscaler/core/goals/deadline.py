@@ -17,7 +17,7 @@ from autoscaler.core.model.observation import (
     counts_completions,
     is_one_item,
 )
-from autoscaler.core.model.readings import Missing, Reading
+from autoscaler.core.model.readings import Missing, Reading, whole
 from autoscaler.core.model.reasons import Reason
 from autoscaler.policy import Policy
 
@@ -30,6 +30,9 @@ SPENDABLE_MARGIN = 0.5
 GUESSING = 60
 FEW_RUNS = 30
 FEW_WAVES = 5
+# How far ahead an ETA means something: with the items at hand, and on the guess that they keep arriving.
+FORESEEABLE = 90 * 86400.0
+FORESEEABLE_ARRIVALS = 86400.0
 
 
 class Outlook(Struct, frozen=True, gc=False):
@@ -145,7 +148,7 @@ def outlook(
     deadline = deadline_of(policy, target, wall)
     work = work_left(policy, learned, observation, target, now)
     takes = math.inf if work is None else work.seconds(workers)
-    eta = None if math.isinf(takes) else wall + takes
+    eta = wall + takes if work and takes <= _foreseeable(policy, observation, target, work) else None
     if deadline is None:
         return Outlook(eta)
     left = deadline - wall
@@ -160,3 +163,28 @@ def outlook(
     )
     message = f"{span(left)} left, and even {max(ceiling, workers)} workers {need}; {advice}"
     return Outlook(eta, deadline, (Finding(Reason.DEADLINE_AT_RISK, message),), steady=False)
+
+
+def _foreseeable(policy: Policy, observation: Observation, target: Target, work: Work) -> float:
+    """Completions say how many items a Job may take, and its queue how many there are."""
+    queue = whole(observation.queue)
+    if not policy.all_queues or not counts_completions(policy, target):
+        return FORESEEABLE
+    if queue is None:
+        return FORESEEABLE_ARRIVALS
+    if not queue.depth and (work.waiting or queue.in_flight == 0):
+        return -math.inf
+    return FORESEEABLE if queue.depth >= work.waiting else FORESEEABLE_ARRIVALS
+
+
+def parked_with_deadline(target: Target, wall: float) -> Finding | None:
+    """For a Job that is to stay without pods."""
+    job = target.job
+    if job.active_deadline is None or job.phase is not JobPhase.RUNNING or job.remaining == 0:
+        return None
+    left = start_of(target, wall) + job.active_deadline - wall
+    message = (
+        f"activeDeadlineSeconds counts on while the Job has no pods, and will fail it in {span(left)}; "
+        "raise or remove that field"
+    )
+    return Finding(Reason.PARKED_WITH_DEADLINE, message)

@@ -2,7 +2,7 @@
 
 
 def span(seconds: float) -> str:
-    """Such as 0.25s, 42s, 5m30s or 2h05m."""
+    """Such as 0.25s, 42s, 5m30s, 2h05m or 12d."""
     if seconds < 10:
         return f"{max(seconds, 0):.2g}s"
     minutes, rest = divmod(round(seconds), 60)
@@ -11,6 +11,8 @@ def span(seconds: float) -> str:
     if minutes < 60:
         return f"{minutes}m{rest:02}s" if rest else f"{minutes}m"
     hours, minutes = divmod(minutes, 60)
+    if hours >= 240:
+        return f"{round(hours / 24)}d"
     return f"{hours}h{minutes:02}m" if minutes else f"{hours}h"
 
 

@@ -86,6 +86,11 @@ def whole(queue: Reading | Missing | None) -> Reading | None:
     return queue if isinstance(queue, Reading) and queue.is_whole else None
 
 
+def each_reading(reading: Reading) -> list[Reading]:
+    """Those of the policy's queues that have data."""
+    return [part for _, part in reading.parts if isinstance(part, Reading)] or [reading]
+
+
 def sure_readings(policy: Policy, reading: Reading) -> list[Reading]:
     """Readings to correct for their age, one by one. The one that then leaves most items is right.
 

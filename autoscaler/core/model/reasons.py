@@ -7,6 +7,7 @@ class Reason(StrEnum):
     # The goal
     ITEMS_PER_WORKER = "ItemsPerWorker"
     QUEUE_EMPTY = "QueueEmpty"
+    ITEMS_FLOWING = "ItemsFlowing"
     MAX_WAIT = "MaxWait"
     DEADLINE = "Deadline"
     DEADLINE_PASSED = "DeadlinePassed"
@@ -78,6 +79,7 @@ class Reason(StrEnum):
 
     # What needs a person
     PARKED = "Parked"
+    PARKED_WITH_DEADLINE = "ParkedWithDeadline"
     DRAIN_STUCK = "DrainStuck"
     SEALED_WITH_BACKLOG = "SealedWithBacklog"
     FINISHED_WITH_BACKLOG = "FinishedWithBacklog"

@@ -20,6 +20,24 @@ class IdleFloor(Struct, frozen=True, gc=False):
 
 
 def idle_floor(policy: Policy, queue: Reading | Missing | None, target: Target) -> IdleFloor:
+    floor = _by_in_flight(policy, queue, target)
+    if floor.workers and (lower := _by_progress(target)).workers < floor.workers:
+        return IdleFloor(lower.workers, floor.message, lower.removable)
+    return floor
+
+
+def _by_progress(target: Target) -> IdleFloor:
+    """A pod that is not running holds no item, whatever is known of the others."""
+    workers = target.workers
+    if target.traits.victims is not Victims.ITS_CHOICE and len(workers.pods) == workers.active:
+        return _sparing_busy_pods(target, lambda pod: pod.running_since is None)
+    # A Job sheds such pods first. With a place to fill, it may have started one that we have not seen.
+    if target.traits.runs_to_completion and workers.active == target.current:
+        return IdleFloor(target.current - workers.unschedulable)
+    return IdleFloor(target.current)
+
+
+def _by_in_flight(policy: Policy, queue: Reading | Missing | None, target: Target) -> IdleFloor:
     current, pods = target.current, target.workers.pods
     if not isinstance(queue, Reading) or queue.in_flight is None:
         running = target.workers.started or not target.workers.known
@@ -34,6 +52,11 @@ def idle_floor(policy: Policy, queue: Reading | Missing | None, target: Target) 
         if is_idle is not None and not all(map(is_idle, pods)):
             return IdleFloor(current, "some workers are missing from inFlight, and may be busy")
         return IdleFloor(0, removable=tuple(pod.name for pod in pods))
+    return _sparing_busy_pods(target, is_idle)
+
+
+def _sparing_busy_pods(target: Target, is_idle: Callable[[PodFacts], bool]) -> IdleFloor:
+    current, pods = target.current, target.workers.pods
     busy = [pod for pod in pods if not is_idle(pod)]
     if not busy:
         return IdleFloor(0, removable=tuple(pod.name for pod in _in_removal_order(pods)))

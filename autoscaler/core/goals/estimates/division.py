@@ -67,19 +67,19 @@ def _crews(
             len(kept) + len(asked),
         )
         for working, free, starting, unscheduled, ended, kept, asked in zip(
-            _deal(busy, in_flight),
-            _deal(len(running) - busy, waiting),
-            _deal(sum(workers.starting for workers in pods), waiting),
-            _deal(sum(workers.unscheduled for workers in pods), waiting),
-            _deal(len(unseen), waiting),
-            _deal(held, in_flight),
-            _deal(current - held, waiting),
+            deal(busy, in_flight),
+            deal(len(running) - busy, waiting),
+            deal(sum(workers.starting for workers in pods), waiting),
+            deal(sum(workers.unscheduled for workers in pods), waiting),
+            deal(len(unseen), waiting),
+            deal(held, in_flight),
+            deal(current - held, waiting),
             strict=True,
         )
     ]
 
 
-def _deal(count: int, weights: Sequence[float]) -> list[range]:
+def deal(count: int, weights: Sequence[float]) -> list[range]:
     """Cut `range(count)` in proportion to the weights, or evenly if they are all 0."""
     sums = list(accumulate(weights if any(weights) else [1.0] * len(weights), initial=0.0))
     return [range(*ends) for ends in pairwise(round(count * part / sums[-1]) for part in sums)]

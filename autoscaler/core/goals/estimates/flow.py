@@ -11,6 +11,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+from autoscaler.core.goals.estimates.waiting import pods_with_an_item
 from autoscaler.core.model.observation import Observation
 from autoscaler.core.model.readings import ASSUMED_SAMPLE_AGE, Reading, whole
 from autoscaler.policy import Policy
@@ -92,6 +93,7 @@ def follow(
     window = _longest_window(policy)
     if one_item:
         busy, done = _pods_between(observation, flow.at, queue.sampled_at)
+        busy = pods_with_an_item(queue, busy)
         latest = (end for target in observation.targets for end in reversed(target.workers.finishes))
         work = _Work(done, any(end.succeeded and end.at > flow.at for end in latest))
     else:
@@ -168,7 +170,11 @@ def _first(
 ) -> Flow:
     """After a restart the system may be in full swing: take it to have been steady."""
     at = queue.sampled_at
-    busy = _pods_between(observation, at, at)[0] if one_item else queue.in_flight or 0.0
+    busy = (
+        pods_with_an_item(queue, _pods_between(observation, at, at)[0])
+        if one_item
+        else queue.in_flight or 0.0
+    )
     rate = (None if one_item else queue.throughput) or (busy / duration if duration else 0.0)
     oldest = min(queue.depth / rate, horizon / 2) if rate else (horizon / 2 if busy else 0.0)
     cohorts = tuple((at - oldest * part / 8, queue.depth / 4) for part in (7, 5, 3, 1)) if queue.depth else ()

@@ -8,7 +8,10 @@ from msgspec.structs import replace
 from autoscaler.core.goals.estimates.division import Part, divide
 from autoscaler.core.goals.estimates.durations import Runs, Shape, add_runs, age_groups, fit
 from autoscaler.core.goals.estimates.flow import Flow, follow
+from autoscaler.core.goals.estimates.holders import NO_HOLDERS, Holders, follow_holders
+from autoscaler.core.goals.estimates.waiting import Wait, follow_waits, without_waits, working_since
 from autoscaler.core.model.observation import JobPhase, Observation, counts_completions, is_one_item
+from autoscaler.core.model.readings import ASSUMED_SAMPLE_AGE
 from autoscaler.policy import Policy
 
 USUAL_STARTUP = 30.0
@@ -31,6 +34,8 @@ class Learned(Struct, frozen=True, gc=False):
     flow: Flow | None = None
     queue_jobs: int = 0  # The running Jobs that end when the queue is empty, not after so many completions.
     flows: Mapping[str, Flow] | None = None  # Of each of `queues` with a wait goal, by its name.
+    holders: Holders = NO_HOLDERS
+    waits: tuple[Wait, ...] = ()
 
 
 def learn(policy: Policy, learned: Learned, observation: Observation, now: float) -> Learned:
@@ -55,14 +60,16 @@ def learn(policy: Policy, learned: Learned, observation: Observation, now: float
     if not startups and any(target.workers.active > target.workers.running for target in targets):
         asked_at = now if learned.first_asked_at is None else learned.first_asked_at
 
+    period = learned.flow.period if learned.flow else ASSUMED_SAMPLE_AGE
+    waits = follow_waits(learned.waits, observation, period) if one_item else ()
     runs, shape, fitted_at = learned.runs, learned.shape, learned.fitted_at
     if lengths:
+        lengths = without_waits(lengths, waits, observation)
         runs = add_runs(runs, lengths, shape, sum(target.workers.running for target in targets))
     # One more run among many changes little.
     news = len(lengths) * 50 > runs.count or now - fitted_at >= REFIT_AFTER
     if timed and (news or shape is None) and (runs.count or hint):
-        running = [began for target in targets for began in target.workers.running_since]
-        shape, fitted_at = fit(runs, age_groups(running, now), hint, shape), now
+        shape, fitted_at = fit(runs, age_groups(working_since(waits, observation), now), hint, shape), now
 
     flow = learned.flow
     duration = (shape and shape.mean) if one_item else (flow and flow.duration)
@@ -72,11 +79,22 @@ def learn(policy: Policy, learned: Learned, observation: Observation, now: float
             duration = _measured(flow, hint)
     if not targets:
         duration = learned.item_duration
-    flows = learned.flows
-    learned = Learned(
-        duration or hint, startup, spread, startups, asked_at, runs, shape, fitted_at, flow, queue_jobs
+    learned = replace(
+        learned,
+        item_duration=duration or hint,
+        startup=startup,
+        startup_spread=spread,
+        startups=startups,
+        first_asked_at=asked_at,
+        runs=runs,
+        shape=shape,
+        fitted_at=fitted_at,
+        flow=flow,
+        queue_jobs=queue_jobs,
+        holders=follow_holders(policy, learned.holders, observation, startup),
+        waits=waits,
     )
-    return _follow_each(policy, replace(learned, flows=flows), observation) if policy.queues else learned
+    return _follow_each(policy, learned, observation) if policy.queues else learned
 
 
 def _follow_each(policy: Policy, learned: Learned, observation: Observation) -> Learned:
