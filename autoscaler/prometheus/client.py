@@ -137,4 +137,4 @@ class PrometheusClient:
 
 
 def _plain(reply: Reply) -> Answer:
-    return Missing(reply.reason, reply.detail) if isinstance(reply, Missing) else tuple(reply)
+    return Missing(reply.reason, reply.detail) if isinstance(reply, Missing) else reply

@@ -6,6 +6,9 @@ and from then on that one is sent apart.
 
 A server with several stores may fail the probe, which reaches them all, and still answer a constant. Then
 the request is split too, and the expressions that need the broken store travel together until it is back.
+
+Expressions of different scopes share a request only while each was last answered quickly and well. If such a
+request fails or is late, nothing of its reply is shown to anyone, and each scope asks for itself at once.
 """
 
 import asyncio
@@ -22,12 +25,15 @@ from autoscaler.prometheus import joining
 from autoscaler.prometheus.connection import Connection
 from autoscaler.prometheus.decoding import Busy, Instant, RawResult, Reply, read_series
 from autoscaler.prometheus.pools import Pool, Pools
-from autoscaler.prometheus.query_state import CUT_OFF_MEMORY, QueryState, batches
+from autoscaler.prometheus.query_state import CUT_OFF_MEMORY, MEMORY, QueryState, batches
 from autoscaler.prometheus.source import Source
+from autoscaler.prometheus.tenancy import Failures, companies
 
 MOMENT = 0.005
 PATIENCE = 0.5
 SPLIT_INTO = 8
+# A longer answer takes long to send and to decode, so other scopes are not made to wait for it.
+MAX_SHARED_SERIES = 2_000
 # A selector that matches nothing: unlike a constant, it reaches the server's storage.
 PROBE = "batch_autoscaler_probe"
 CONSTANT_PROBE = "vector(1)"
@@ -49,6 +55,7 @@ class _Probed(NamedTuple):
 
     fault: _Fault
     seconds: float = 0.0
+    failure: Missing | None = None  # If the server is to blame.
 
 
 @dataclass(slots=True)
@@ -65,6 +72,9 @@ class _Round:
                 waiter.set_result(answer)
 
 
+_Part = tuple[_Round, list[QueryState]]
+
+
 class Dispatcher:
     """The sender of instant queries: it collects, joins and, where one misbehaves, splits them."""
 
@@ -72,10 +82,12 @@ class Dispatcher:
         self._source = source
         self._connection = connection
         self._patience = min(PATIENCE, source.timeout / 4)
+        self._prompt = self._patience / 2  # The longest that one scope may wait for another.
         self._too_many = Missing(
             Reason.ANSWER_TOO_LARGE, f"the answer has more than {source.max_series} series"
         )
         self._pools = Pools()
+        self._failures = Failures()
         self._pending: dict[QueryState, tuple[set[str], list[asyncio.Future[Reply]]]] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
         self._probe: asyncio.Task[_Probed] | None = None
@@ -101,26 +113,53 @@ class Dispatcher:
     def _flush(self) -> None:
         pending, self._pending = self._pending, {}
         deadline = _now() + self._source.timeout
-        # Every scope in a request asked for all of its expressions, so none meets another's text.
+        # Every scope of a round asked for all of its expressions, so no error shows it another's text.
         rounds: dict[frozenset[str], _Round] = {}
         for state, (scopes, waiters) in pending.items():
             key = frozenset(scopes)
             if key not in rounds:
                 rounds[key] = _Round(key, deadline)
             rounds[key].waiters[state] = waiters
-        for round_ in rounds.values():
-            for batch in batches(round_.waiters):
-                task = self._spawn(self._resolve(round_, batch))
-                task.add_done_callback(partial(_leave_none_waiting, round_, batch))
-                if self._closed:
-                    task.cancel()
+            if failure := self._failures.standing(key, state, _now()):
+                rounds[key].settle(state, failure)
+                del rounds[key].waiters[state]
+        for parts in companies((each, batch) for each in rounds.values() for batch in batches(each.waiters)):
+            task = self._spawn(self._resolve(*parts[0]) if len(parts) == 1 else self._resolve_shared(parts))
+            task.add_done_callback(partial(_leave_none_waiting, parts))
+            if self._closed:
+                task.cancel()
+
+    async def _resolve_shared(self, parts: list[_Part]) -> None:
+        waiters = {state: round_.waiters[state] for round_, batch in parts for state in batch}
+        shared, states = _Round(frozenset(), parts[0][0].deadline, waiters), list(waiters)
+        query = joining.join([state.enclosable or "" for state in states])
+        request, late = await self._send(shared, query, Pool.QUICK, states, patience=self._prompt)
+        if late:
+            request.cancel()
+            await asyncio.wait((request,))
+        elif not isinstance(answer := await request, Missing):
+            if self._share_out(shared, states, answer):
+                return
+        else:
+            probe = self._shared_probe()
+            await asyncio.wait((probe,), timeout=self._prompt)
+            if probe.done() and (failure := probe.result().failure):
+                for state in states:
+                    state.proven = True  # Or an outage would be met with a request from every scope.
+                    shared.settle(state, failure)
+                return
+        await asyncio.gather(*(self._resolve(*part) for part in parts))
+        if all(state.proven for state in states):
+            # No culprit: they are too much only together.
+            for state in states:
+                state.company_limit, state.until = len(states) // 2, _now() + MEMORY
 
     async def _resolve(self, round_: _Round, batch: list[QueryState], suspect: _Fault | None = None) -> None:
         if len(batch) == 1:
             round_.settle(batch[0], await self._ask_alone(round_, batch[0], suspect))
             return
         query = joining.join([state.enclosable or "" for state in batch])
-        request, late = await self._send(round_, query, Pool.QUICK, len(batch))
+        request, late = await self._send(round_, query, Pool.QUICK, batch)
         too_heavy, fault = True, _Fault.QUERY
         if late and await self._lags_behind_server(request):
             request.cancel()
@@ -148,7 +187,7 @@ class Dispatcher:
                 state.restrict(_now(), pool=state.pool)
             return read_series(result)
 
-        request, late = await self._send(round_, state.expression, state.pool, 1, read)
+        request, late = await self._send(round_, state.expression, state.pool, [state], read)
         slow = late and (state.pool is not Pool.QUICK or await self._lags_behind_server(request))
         if slow and state.pool is Pool.QUICK:
             state.restrict(_now(), pool=Pool.SLOW)  # At once: it may be asked again before it answers.
@@ -158,12 +197,14 @@ class Dispatcher:
             state.restrict(_now(), pool=Pool.HUNG if timed_out else Pool.SLOW)
         elif not isinstance(answer, Missing):
             state.pool, state.cut_off_until = Pool.QUICK, 0.0
+            self._failures.answered(round_.scopes, state)
         elif timed_out or isinstance(answer, Busy):
             pass
         elif suspect is _Fault.STORE:
             state.cut_off_until = _now() + CUT_OFF_MEMORY
         elif suspect or state.batch_limit == 1:
             state.restrict(_now())
+            self._failures.failed(round_.scopes, state, answer, _now())
         return answer
 
     async def _send(
@@ -171,8 +212,9 @@ class Dispatcher:
         round_: _Round,
         query: str,
         pool: Pool,
-        parts: int,
+        states: list[QueryState],
         read: Callable[[RawResult], Reply] = read_series,
+        patience: float | None = None,
     ) -> tuple[asyncio.Task[Reply], bool]:
         """Start a request; return it once it is done or (True) late. Waiting for a slot is not lateness."""
         late: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
@@ -183,7 +225,7 @@ class Dispatcher:
 
         def read_within_cap(result: RawResult) -> Reply:
             answer = read(result)
-            too_many = not isinstance(answer, Missing) and len(answer) > self._source.max_series * parts
+            too_many = not isinstance(answer, Missing) and len(answer) > self._source.max_series * len(states)
             return self._too_many if too_many else answer
 
         async def request() -> Reply:
@@ -193,11 +235,9 @@ class Dispatcher:
                     self._pools.slot(pool, round_.scopes),
                 ):
                     queueing.reschedule(None)
-                    timer = asyncio.get_running_loop().call_later(self._patience, report, True)
+                    timer = asyncio.get_running_loop().call_later(patience or self._patience, report, True)
                     try:
-                        return await self._connection.post(
-                            "query", {"query": query}, round_.deadline, read_within_cap
-                        )
+                        return await self._post(query, states, round_.deadline, read_within_cap)
                     finally:
                         timer.cancel()
             except TimeoutError:
@@ -206,6 +246,22 @@ class Dispatcher:
                 report(False)
 
         return self._spawn(request()), await late
+
+    async def _post(
+        self, query: str, states: list[QueryState], deadline: float, read: Callable[[RawResult], Reply]
+    ) -> Reply:
+        for state in states:
+            state.proven = False
+        began = _now()
+        answer = await self._connection.post("query", {"query": query}, deadline, read)
+        if (
+            not isinstance(answer, Missing)
+            and len(answer) <= MAX_SHARED_SERIES
+            and _now() - began < self._prompt
+        ):
+            for state in states:
+                state.proven = True
+        return answer
 
     def _share_out(self, round_: _Round, batch: list[QueryState], answer: Instant) -> bool:
         parts: dict[str, list[Series]] = {str(index): [] for index in range(len(batch))}
@@ -259,7 +315,9 @@ class Dispatcher:
         if not isinstance(answer, Busy) and answer.reason is not Reason.QUERY_TIMEOUT:
             answer = await self._connection.post("query", {"query": CONSTANT_PROBE}, deadline, read_series)
         self._probe_failed_until = _now() + _FAILED_PROBE_LASTS
-        return _Probed(_Fault.SERVER if isinstance(answer, Missing) else _Fault.STORE)
+        return (
+            _Probed(_Fault.SERVER, failure=answer) if isinstance(answer, Missing) else _Probed(_Fault.STORE)
+        )
 
     def _spawn(self, work: Coroutine[Any, Any, _Value]) -> asyncio.Task[_Value]:
         task = asyncio.create_task(work)
@@ -268,15 +326,16 @@ class Dispatcher:
         return task
 
 
-def _leave_none_waiting(round_: _Round, batch: list[QueryState], task: asyncio.Task[None]) -> None:
+def _leave_none_waiting(parts: list[_Part], task: asyncio.Task[None]) -> None:
     if task.cancelled():
         answer = CLOSED
     elif error := task.exception():
         answer = Missing(Reason.QUERY_FAILED, f"internal error ({type(error).__name__})")
     else:
         return
-    for state in batch:
-        round_.settle(state, answer)
+    for round_, batch in parts:
+        for state in batch:
+            round_.settle(state, answer)
 
 
 def _now() -> float:

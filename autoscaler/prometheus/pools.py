@@ -8,7 +8,8 @@ from weakref import WeakValueDictionary
 
 QUICK_SLOTS = 10
 QUICK_LEASE = 0.25
-MAX_QUICK_OPEN = 100
+MAX_QUICK_OPEN = 200
+MAX_QUICK_OPEN_PER_SCOPE = 25
 SLOW_SLOTS = 16
 SLOW_SLOTS_PER_SCOPE = 8
 
@@ -22,7 +23,7 @@ class Pool(Enum):
 
 
 class Pools:
-    """The slots for requests under way to one source, with a share of the slow ones for each scope."""
+    """The slots for requests under way to one source, at which scopes take turns."""
 
     def __init__(self) -> None:
         self._quick = asyncio.Semaphore(QUICK_SLOTS)
@@ -33,12 +34,12 @@ class Pools:
     @asynccontextmanager
     async def slot(self, pool: Pool, scope: Hashable) -> AsyncIterator[None]:
         if pool is not Pool.QUICK:
-            share = self._shares.setdefault((pool, scope), asyncio.Semaphore(SLOW_SLOTS_PER_SCOPE))
-            async with share, self._slow[pool]:
+            async with self._share((pool, scope), SLOW_SLOTS_PER_SCOPE), self._slow[pool]:
                 yield
             return
-        async with self._quick_open:
-            await self._quick.acquire()
+        async with self._share((pool, scope), MAX_QUICK_OPEN_PER_SCOPE), self._quick_open:
+            async with self._share(scope, 1):  # Only one of a scope's requests stands in line.
+                await self._quick.acquire()
             held = True
 
             def release() -> None:
@@ -54,3 +55,6 @@ class Pools:
             finally:
                 lease.cancel()
                 release()
+
+    def _share(self, key: Hashable, size: int) -> asyncio.Semaphore:
+        return self._shares.setdefault(key, asyncio.Semaphore(size))

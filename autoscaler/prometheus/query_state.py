@@ -23,7 +23,7 @@ class Reads(NamedTuple):
     templated: str | None
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, weakref_slot=True)
 class QueryState:
     """What is remembered of one expression: how many it may share a request with, and in which pool."""
 
@@ -34,10 +34,17 @@ class QueryState:
     pool: Pool = Pool.QUICK
     until: float = 0.0  # When the limit and the pool are forgotten.
     cut_off_until: float = 0.0  # Above 0 while it is taken to need a store that is down.
+    proven: bool = False  # Its last request was answered quickly, briefly and without fault.
+    company_limit: int = MAX_BATCH  # How many expressions a request of several scopes may have with it.
     _reads: Reads | None = None
 
     def restrict(self, now: float, batch_limit: int = 1, pool: Pool = Pool.QUICK) -> None:
         self.batch_limit, self.pool, self.until = batch_limit, pool, now + MEMORY
+
+    @property
+    def size(self) -> int:
+        """The bytes that it adds to a joint query."""
+        return len((self.enclosable or "").encode(errors="replace")) + _OVERHEAD
 
     def reads(self) -> Reads:
         if self._reads is None:
@@ -63,7 +70,7 @@ class QueryStates:
             state = self._known[expression] = QueryState(expression, joining.enclosable(expression), now)
         state.used = now
         if now >= state.until:
-            state.batch_limit, state.pool = MAX_BATCH, Pool.QUICK
+            state.batch_limit, state.company_limit, state.pool = MAX_BATCH, MAX_BATCH, Pool.QUICK
         if now >= state.cut_off_until:
             state.cut_off_until = 0.0
         return state
@@ -83,7 +90,7 @@ def _batches(states: Iterable[QueryState]) -> Iterator[list[QueryState]]:
         if state.enclosable is None or state.batch_limit == 1:
             alone.append([state])
             continue
-        length = len(state.enclosable.encode(errors="replace")) + _OVERHEAD
+        length = state.size
         if batch and (len(batch) >= state.batch_limit or size + length > MAX_BATCH_BYTES):
             yield batch
             batch, size = [], 0
