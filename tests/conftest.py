@@ -89,6 +89,17 @@ def api(sandbox, namespace):
 
 
 @pytest.fixture
+def other(sandbox):
+    """The administrator's client in a second namespace."""
+    name = f"other-{secrets.token_hex(4)}"
+    with Api(sandbox, name) as admin:
+        admin.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+        yield admin
+        for plural in ("configmaps", "jobs", "pods"):
+            admin.delete(plural, gracePeriodSeconds=0)
+
+
+@pytest.fixture
 def gauges(sandbox):
     with Gauges(sandbox) as exported:
         yield exported

@@ -55,6 +55,7 @@ from autoscaler.kube.resizing.resizer import (
     set_deletion_cost,
 )
 from autoscaler.kube.resizing.scale_client import ScaleClient
+from autoscaler.kube.shared_watch import NamespaceWatch, SharedStream
 from autoscaler.kube.watch import Watch
 
 __all__ = [
@@ -90,6 +91,7 @@ __all__ = [
     "Lease",
     "LeaseTimings",
     "Metadata",
+    "NamespaceWatch",
     "NotFound",
     "NotScalable",
     "ObjectRef",
@@ -103,6 +105,7 @@ __all__ = [
     "ScaleEndpoint",
     "ScaleResizer",
     "ScaleResolver",
+    "SharedStream",
     "Size",
     "StatefulSet",
     "Transient",

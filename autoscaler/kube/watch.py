@@ -31,6 +31,8 @@ _SETTLE_SECONDS = 0.5
 _STABLE_SECONDS = 2.0
 # Two watches are in no order, so a change that one implies gets this long to arrive on the other.
 _EXPECTED_WITHIN = 0.75
+# How long a list may keep the event loop at a time.
+_LIST_SLICE = 0.005
 
 
 class _WatchEvent(msgspec.Struct, gc=False):
@@ -164,8 +166,12 @@ class Watch(Generic[T]):
             priority=None,
             attempts=2,  # One lost page should not cost all the earlier ones.
         ):
+            pause_at = time.monotonic() + _LIST_SLICE
             for raw in page.items or ():
                 vanished.discard(self._deliver(raw, deleted=False)[0])
+                if time.monotonic() > pause_at:
+                    await asyncio.sleep(0)
+                    pause_at = time.monotonic() + _LIST_SLICE
             version = page.metadata.resource_version
             await asyncio.sleep(0)
         for uid in vanished:

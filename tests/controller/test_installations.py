@@ -1,22 +1,7 @@
 """What one installation may reach, and several side by side."""
 
-import secrets
-
-import pytest
-
-from tests.support import Api, consistently, eventually, job, policy_configmap
+from tests.support import consistently, eventually, job, policy_configmap
 from tests.support.policies import apply_policy, quick_policy
-
-
-@pytest.fixture
-def other(sandbox):
-    """The administrator's client in a second namespace."""
-    name = f"other-{secrets.token_hex(4)}"
-    with Api(sandbox, name) as admin:
-        admin.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
-        yield admin
-        for plural in ("configmaps", "jobs", "pods"):
-            admin.delete(plural, gracePeriodSeconds=0)
 
 
 async def held(controller):

@@ -1,6 +1,7 @@
 """What the parts of one controller share."""
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
 from autoscaler.controller.runtime.clock import Clock
@@ -11,7 +12,7 @@ from autoscaler.controller.runtime.work_queue import WorkQueue
 from autoscaler.core.model.observation import Observation
 from autoscaler.core.plan import History, Plan
 from autoscaler.core.shrink.drain.lag import LagMeter
-from autoscaler.kube import CachedDiscovery, EventRecorder, KubeClient
+from autoscaler.kube import CachedDiscovery, EventRecorder, KubeClient, SharedStream
 from autoscaler.policy import Policy
 from autoscaler.telemetry.logs import Log
 from autoscaler.telemetry.metrics import Metrics
@@ -33,6 +34,15 @@ class Role:
         return self.took_over_at is not None and self.is_leader()
 
 
+@dataclass(eq=False)
+class RunningStream:
+    """A watch of the whole cluster, and how many informers share it."""
+
+    stream: SharedStream
+    task: asyncio.Task[None]
+    users: int = 0
+
+
 @dataclass(frozen=True, eq=False)
 class Services:
     """The clients, the clock and the like of one controller. Tests run several in one process."""
@@ -52,6 +62,7 @@ class Services:
     role: Role
     on_decision: DecisionHook | None = None
     lag: LagMeter = field(default_factory=LagMeter)
+    streams: dict[Hashable, RunningStream] = field(default_factory=dict)
 
     def timer(self, callback: Callable[[], object]) -> Timer:
         return Timer(self.clock, self.supervisor, callback)

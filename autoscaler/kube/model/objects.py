@@ -259,6 +259,11 @@ class Lease(KubeObject, frozen=True):
     spec: LeaseSpec = LeaseSpec()
 
 
+def is_older(version: str, other: str) -> bool:
+    """Of two resource versions of one kind. False if they are not numbers."""
+    return version.isdecimal() and other.isdecimal() and int(version) < int(other)
+
+
 def selector_string(selector: LabelSelector) -> str:
     """The selector in kubectl's syntax. An empty selector gives "", which matches everything."""
     terms = [f"{key}={value}" for key, value in sorted(selector.match_labels.items())]

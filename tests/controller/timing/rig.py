@@ -43,7 +43,7 @@ class Rig:
     async def running(self):
         log = make_log(LogLevel.INFO, LogFormat.JSON, self.log)
         supervisor = Supervisor(log, self.metrics)
-        settings = ControllerSettings(config=self._config)
+        settings = ControllerSettings(config=self._config, watch_namespaces=("team",))
         reloader = ConfigReloader(settings, self.metrics, log)
         await reloader.aclose()
         reloader.clients["default"] = self
