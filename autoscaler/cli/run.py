@@ -5,6 +5,7 @@ import gc
 import os
 import re
 import signal
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -96,6 +97,8 @@ def command(
     disable_created_metrics()  # type: ignore[no-untyped-call]
     # The default would walk a large fleet's long-lived objects again and again.
     gc.set_threshold(20_000, 20, 20)
+    # While a thread renders /metrics, the event loop waits this long after each of its system calls.
+    sys.setswitchinterval(0.0005)
     try:
         asyncio.run(_run_until_signalled(Controller(settings, log)))
     except StartError as error:

@@ -11,6 +11,7 @@ from aiohttp import web
 from prometheus_client import generate_latest
 
 from autoscaler.telemetry.metrics import Metrics, budget_families, policy_families
+from autoscaler.telemetry.rendering import Renderer
 from autoscaler.telemetry.reports import Board, BudgetReport, PolicyReport, TargetReport
 from autoscaler.telemetry.status import Status, status_without_targets, target_status
 from autoscaler.telemetry.target_metrics import Families, TargetExposition
@@ -26,8 +27,7 @@ class Endpoints:
         self._board = board
         self._metrics = metrics
         self._targets = TargetExposition()
-        # Large replies are built in a thread, and one at a time, so that readers cannot starve the loop.
-        self._rendering = asyncio.Lock()
+        self._renderer = Renderer()
         self._policies: tuple[Sequence[PolicyReport] | None, bytes] = (None, b"")
 
     @asynccontextmanager
@@ -58,11 +58,14 @@ class Endpoints:
 
     async def _scrape(self, request: web.Request) -> web.Response:
         board, compress = self._board, "gzip" in request.headers.get("Accept-Encoding", "")
-        async with self._rendering:
+
+        async def build() -> bytes:
             self._metrics.leader.set(board.is_leader())
-            body = await asyncio.to_thread(
+            return await asyncio.to_thread(
                 self._exposition, board.targets(), board.policies(), board.budgets(), compress
             )
+
+        body = await self._renderer.render(compress, build)
         headers = {"Content-Type": _EXPOSITION} | ({"Content-Encoding": "gzip"} if compress else {})
         return web.Response(body=body, headers=headers)
 
@@ -88,7 +91,8 @@ class Endpoints:
 
     async def _status(self, request: web.Request) -> web.Response:
         namespace, kind, name = (request.query.get(key) or None for key in ("namespace", "kind", "name"))
-        async with self._rendering:
+
+        async def build() -> bytes:
             reports = [
                 report
                 for report in self._board.targets()
@@ -97,7 +101,9 @@ class Endpoints:
                 and (kind is None or kind.lower() == report.kind.lower())
             ]
             status = status_without_targets(self._board, time.time(), namespace)
-            body = await asyncio.to_thread(_encode, status, reports, name is not None)
+            return await asyncio.to_thread(_encode, status, reports, name is not None)
+
+        body = await self._renderer.render((namespace, kind, name), build)
         return web.Response(body=body, content_type="application/json")
 
 
