@@ -5,7 +5,7 @@ Dialects differ, so it stops well short of parsing, and accepts any text.
 
 import re
 from collections.abc import Iterator
-from itertools import pairwise, takewhile
+from itertools import pairwise
 from typing import NamedTuple
 
 _TOKEN = re.compile(
@@ -27,6 +27,8 @@ _SUFFIXES = {"anchored", "smoothed", "keep_metric_names"}
 _KEYWORDS = _MODIFIERS | {"and", "or", "unless", "atan2", "bool", "offset", "inf", "nan"}
 _FILLING_CALLS = _FILLS | {"keep_last_value", "keep_next_value", "interpolate"}
 _MADE_UP = re.compile(r" (vector|absent|absent_over_time) \( | [0.]+ \* | \* [0.]+ ")
+# Nested alternatives are read once for each level. That has to end somewhere, as it only serves a warning.
+_EXTRA_TOKENS = 1000
 _CONDITIONS = {"and", "unless", "if", "ifnot", "=", "<", ">"}
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400, "y": 365 * 86400, "": 1}
 _DURATION_PART = re.compile(r"([0-9]{1,9}+(?:\.[0-9]++)?+)(ms|[smhdwy]|$)")
@@ -104,6 +106,7 @@ def fills_gaps(expression: str) -> bool:
     """Whether it makes up a value when its series are absent."""
     tokens = terms(expression)
     words = [text.lower() for _, text in tokens]
+    allowance = len(tokens) + _EXTRA_TOKENS
     for at, (word, after) in enumerate(pairwise(words)):
         if word in _FILLING_CALLS and after == "(":
             return True
@@ -118,6 +121,8 @@ def fills_gaps(expression: str) -> bool:
             continue
         if any(map(_is_made_up, alternatives)):
             return True
+        if (allowance := allowance - sum(map(len, alternatives))) < 0:
+            break
     return False
 
 
@@ -186,14 +191,18 @@ def _templates(tokens: list[Token]) -> set[str]:
     words = [text.lower() for _, text in tokens]
     names: set[str] = set()
     defining: list[bool] = []  # For each open bracket, whether it is that of a WITH.
+    in_head = False  # Before a definition's `=`.
     for at, word in enumerate(words):
-        if word == "(":
+        if in_head and tokens[at].kind == "name":
+            names.add(tokens[at].text)
+        elif word == "=":
+            in_head = False
+        elif word == "(":
             defining.append(at > 0 and words[at - 1] == "with")
         elif word == ")" and defining:
             defining.pop()
-        if word in ("(", ",") and defining and defining[-1]:
-            head = takewhile(lambda token: token.text != "=", tokens[at + 1 :])
-            names.update(text for kind, text in head if kind == "name" and words[at + 1] != ")")
+        if word in ("(", ",") and defining and defining[-1] and words[at + 1 : at + 2] != [")"]:
+            in_head = True
     return names
 
 

@@ -7,8 +7,9 @@ from pathlib import Path, PurePath
 from autoscaler.policy.annotations import POLICY_LABEL
 from autoscaler.policy.document.loader import MANIFEST_LIMITS, POLICY_LIMITS, Document, Map, Origin, Seq, load
 from autoscaler.policy.document.text import read_file
-from autoscaler.policy.parser import POLICY_ENDINGS, Parsed, parse_document, parse_keys
+from autoscaler.policy.parser import Parsed, parse_document, parse_keys
 from autoscaler.policy.problems import PolicyError, Problem
+from autoscaler.policy.quota import POLICY_ENDINGS
 from autoscaler.policy.spec.policy import Policy
 
 _TELLING_KEYS = {"target", "goal", "queue", "queues"}

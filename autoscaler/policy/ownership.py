@@ -8,7 +8,8 @@ so a dry run that wins shields its target from every later policy.
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Generic, NamedTuple, TypeVar
 
-from autoscaler.policy.selector_index import SelectorIndex
+from autoscaler.policy.fields.selector import Selector
+from autoscaler.policy.selector_table import SelectorTable
 from autoscaler.policy.spec.target import TargetSpec
 
 Claimant = TypeVar("Claimant", bound=Hashable)
@@ -35,27 +36,54 @@ class Claimable(NamedTuple):
 
 
 class Ownership(Generic[Claimant]):
-    """The claims of one namespace's policies. A claimant is whatever stands for a policy to the caller."""
+    """The claims of one namespace's policies. A claimant is whatever stands for a policy to the caller.
+
+    Thousands may claim one target, so a set of claims is an integer: the lowest bit is the first in rank.
+    """
 
     def __init__(self) -> None:
-        self._precedence: dict[Claimant, Precedence] = {}
-        self._by_name: dict[tuple[Kind, str], list[Claimant]] = {}
-        self._by_selector: dict[Kind, SelectorIndex[Claimant]] = {}
+        self._entries: list[tuple[Precedence, Claimant, Kind, TargetSpec]] = []
+        self._is_indexed = True
+        self._by_name: dict[tuple[Kind, str], int] = {}
+        self._by_selector: dict[Kind, SelectorTable] = {}
 
     def add(self, claimant: Claimant, precedence: Precedence, kind: Kind, target: TargetSpec) -> None:
-        """`kind` is what `target.kind` was resolved to."""
-        self._precedence[claimant] = precedence
-        if target.selector is not None:
-            self._by_selector.setdefault(kind, SelectorIndex()).add(claimant, target.selector)
-        elif target.name is not None:
-            self._by_name.setdefault((kind, target.name), []).append(claimant)
+        """`kind` is what `target.kind` was resolved to. Earlier sets of claims lose their meaning."""
+        self._entries.append((precedence, claimant, kind, target))
+        self._is_indexed = False
 
     def claimants(self, target: Claimable, cron_job: Claimable | None = None) -> list[Claimant]:
         """The owner first, then those that lose to it. `cron_job` is the CronJob that made a Job."""
-        found = [*self._matching(target), *(self._matching(cron_job) if cron_job else ())]
-        return sorted(found, key=self._precedence.__getitem__)
+        return list(self.ranked(self.claims_on(target, cron_job)))
 
-    def _matching(self, each: Claimable) -> Iterator[Claimant]:
-        yield from self._by_name.get((each.kind, each.name), ())
+    def claims_on(self, target: Claimable, cron_job: Claimable | None = None) -> int:
+        if not self._is_indexed:
+            self._index()
+        return self._matching(target) | (self._matching(cron_job) if cron_job else 0)
+
+    def ranked(self, claims: int) -> Iterator[Claimant]:
+        while claims:
+            yield self._entries[(claims & -claims).bit_length() - 1][1]
+            claims = without_first(claims)
+
+    def _index(self) -> None:
+        self._entries.sort(key=lambda entry: entry[0])
+        selectors: dict[Kind, dict[int, Selector]] = {}
+        self._by_name = {}
+        for rank, (_, _, kind, target) in enumerate(self._entries):
+            if target.selector is not None:
+                selectors.setdefault(kind, {})[rank] = target.selector
+            elif target.name is not None:
+                self._by_name[kind, target.name] = self._by_name.get((kind, target.name), 0) | 1 << rank
+        self._by_selector = {kind: SelectorTable(each) for kind, each in selectors.items()}
+        self._is_indexed = True
+
+    def _matching(self, each: Claimable) -> int:
+        claims = self._by_name.get((each.kind, each.name), 0)
         if each.labels is not None and each.kind in self._by_selector:
-            yield from self._by_selector[each.kind].matching(each.labels)
+            claims |= self._by_selector[each.kind].matching(each.labels)
+        return claims
+
+
+def without_first(claims: int) -> int:
+    return claims & (claims - 1)

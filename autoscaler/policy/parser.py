@@ -1,6 +1,6 @@
 """From text to one policy, the policies in a ConfigMap, or the operator's config."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -8,12 +8,11 @@ from autoscaler.policy.document.binding import bind, place
 from autoscaler.policy.document.loader import CONFIG_LIMITS, POLICY_LIMITS, Document, Origin, load
 from autoscaler.policy.document.text import read_file
 from autoscaler.policy.problems import PolicyError, Problem
+from autoscaler.policy.quota import POLICY_ENDINGS, config_map_excess
 from autoscaler.policy.spec.advice import advise
 from autoscaler.policy.spec.config import OperatorConfig
 from autoscaler.policy.spec.policy import Policy
 from autoscaler.policy.spec.target import TargetSpec
-
-POLICY_ENDINGS = (".yaml", ".yml")
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,25 +52,32 @@ def parse_policy(text: str | bytes, file: str = "") -> Policy:
 
 def parse_config_map(name: str, data: Mapping[str, str] | None) -> dict[str, Parsed]:
     """The policies in a ConfigMap's data, by their names (`configmap/key`), in order. Never raises."""
-    texts = {key: (text, Origin(key)) for key, text in (data or {}).items()}
-    return {parsed.name: replace(parsed, document=None) for parsed in parse_keys(name, texts)}
+    return {parsed.name: parsed for parsed in parse_one_by_one(name, data or {})}
 
 
-def parse_keys(config_map: str, texts: Mapping[str, tuple[str, Origin]]) -> list[Parsed]:
-    found: dict[str, Parsed] = {}
-    for key in sorted(key for key in texts if key.endswith(POLICY_ENDINGS)):
-        name = f"{config_map}/{key.rpartition('.')[0]}"
-        text, origin = texts[key]
+def parse_one_by_one(name: str, data: Mapping[str, str]) -> Iterator[Parsed]:
+    """As `parse_config_map`, for a caller that has other work to do in between."""
+    texts = {key: (text, Origin(key)) for key, text in data.items() if key.endswith(POLICY_ENDINGS)}
+    return (replace(parsed, document=None) for parsed in parse_keys(name, texts))
+
+
+def parse_keys(config_map: str, texts: Mapping[str, tuple[str, Origin]]) -> Iterator[Parsed]:
+    keys = sorted(key for key in texts if key.endswith(POLICY_ENDINGS))
+    if excess := config_map_excess(len(keys)):
+        origin = texts[keys[0]][1]
+        yield Parsed(f"{config_map}/", None, (replace(excess, file=origin.file),), file=origin.file)
+        return
+    for stem, key in sorted({key.rpartition(".")[0]: key for key in keys}.items()):
+        name, (text, origin) = f"{config_map}/{stem}", texts[key]
         try:
-            if name in found:
+            if key.endswith(".yml") and f"{stem}.yaml" in texts:
                 message = f"{key} and its .yaml twin are both the policy {name}"
                 raise PolicyError([Problem(message, origin.file, origin.first_line, "", "rename one")])
-            found[name] = parse_document(
-                name, _only_document(load(text, origin, POLICY_LIMITS), origin), origin.file
-            )
+            document = _only_document(load(text, origin, POLICY_LIMITS), origin)
         except PolicyError as error:
-            found[name] = Parsed(name, None, error.problems, file=origin.file)
-    return [found[name] for name in sorted(found)]
+            yield Parsed(name, None, error.problems, file=origin.file)
+        else:
+            yield parse_document(name, document, origin.file)
 
 
 def parse_document(name: str, document: Document, file: str) -> Parsed:

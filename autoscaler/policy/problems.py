@@ -1,14 +1,18 @@
 """What is wrong with a file, where, and what to do about it."""
 
 import difflib
+import heapq
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 from autoscaler.text import printable
 
 _MAX_QUOTED = 60
 _MAX_SUMMARISED = 3
+_MANY_CHOICES, _SHORTLIST = 50, 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,11 +71,20 @@ def quote(value: object) -> str:
 
 
 def closest(word: str, choices: Iterable[str], cutoff: float = 0.66) -> str | None:
-    folded = {choice.lower(): choice for choice in choices}
-    matches = difflib.get_close_matches(word[:_MAX_QUOTED].lower(), folded, n=1, cutoff=cutoff)
+    word, folded = word[:_MAX_QUOTED].lower(), {choice.lower(): choice for choice in choices}
+    if len(folded) > _MANY_CHOICES:  # Such as the time zones, with which difflib takes too long.
+        pairs = _letter_pairs(word)
+        likely = heapq.nlargest(_SHORTLIST, sorted(folded), key=lambda each: len(pairs & _letter_pairs(each)))
+        folded = {choice: folded[choice] for choice in likely}
+    matches = difflib.get_close_matches(word, folded, n=1, cutoff=cutoff)
     # Two swapped letters are most of a short word.
-    matches = matches or [choice for choice in folded if sorted(choice) == sorted(word.lower())]
+    matches = matches or [choice for choice in folded if sorted(choice) == sorted(word)]
     return folded[matches[0]] if matches else None
+
+
+@lru_cache(maxsize=2048)
+def _letter_pairs(word: str) -> frozenset[str]:
+    return frozenset(sys.intern(word[at : at + 2]) for at in range(len(word) - 1))
 
 
 def did_you_mean(word: str, choices: Iterable[str], otherwise: str = "") -> str:

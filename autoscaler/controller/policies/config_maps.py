@@ -1,26 +1,34 @@
 """Follows the policy ConfigMaps, and keeps each policy in them at work."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
 from autoscaler.controller.cluster.informer import Informer
+from autoscaler.controller.policies.intake import Intake, Revision
 from autoscaler.controller.policies.managed_policy import ManagedPolicy
 from autoscaler.controller.policies.namespace import Namespace
 from autoscaler.controller.policies.versions import PolicyVersions
 from autoscaler.controller.reconcile.budget import Budgets
 from autoscaler.controller.runtime.services import Services
+from autoscaler.core.model.reasons import Reason
 from autoscaler.kube import CONFIG_MAPS, ConfigMap, ObjectRef
-from autoscaler.policy import POLICY_SELECTOR, Parsed, Problem, parse_config_map
+from autoscaler.policy import POLICY_SELECTOR, Parsed, Problem
+from autoscaler.policy.quota import NAMESPACE_QUOTA, entries_in
+
+_NO_POLICY = Problem("the ConfigMap has no policy", suggestion="name each policy's key NAME.yaml")
+# Each may have a megabyte, and a page is held whole.
+_PAGE_SIZE = 25
+# Past the quota, further ConfigMaps get an Event and no place in the status.
+_SHOWN_REFUSALS = 100
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class _ConfigMapRecord:
     """What is kept of a ConfigMap."""
 
     ref: ObjectRef
-    fingerprint: int
-    policies: tuple[str, ...]
+    fingerprint: int | None
 
 
 class PolicyConfigMaps:
@@ -30,6 +38,8 @@ class PolicyConfigMaps:
         self._services = services
         self._budgets = budgets
         self._records: dict[str, _ConfigMapRecord] = {}
+        self._names: dict[str, tuple[str, ...]] = {}  # Of each ConfigMap's policies, by its UID.
+        self._intakes: dict[str, Intake] = {}
         self.namespaces: dict[str, Namespace] = {}
         settings = services.settings
         scopes: tuple[str | None, ...] = tuple(dict.fromkeys(settings.watch_namespaces)) or (None,)
@@ -40,6 +50,7 @@ class PolicyConfigMaps:
                 ConfigMap,
                 scope,
                 selector=",".join(filter(None, (POLICY_SELECTOR, settings.policy_selector))),
+                page_size=_PAGE_SIZE,
                 on_change=self._changed,
                 on_delete=self._deleted,
                 known_uids=partial(self._uids_in, scope),
@@ -60,48 +71,62 @@ class PolicyConfigMaps:
     def _uids_in(self, scope: str | None) -> list[str]:
         return [uid for uid, record in self._records.items() if scope in (None, record.ref.namespace)]
 
-    def _changed(self, config_map: ConfigMap) -> None:
-        metadata = config_map.metadata
-        old, fingerprint = self._records.get(metadata.uid), hash(tuple(config_map.data.items()))
-        if old is not None and old.fingerprint == fingerprint:
-            return
-        ref = ObjectRef(CONFIG_MAPS, metadata.namespace, metadata.name, metadata.uid)
-        created_at = metadata.creation_timestamp.timestamp() if metadata.creation_timestamp else 0.0
-        policies = parse_config_map(metadata.name, config_map.data) or _no_policies(config_map)
-        self._records[metadata.uid] = _ConfigMapRecord(ref, fingerprint, tuple(policies))
-        if ref.namespace not in self.namespaces:
-            self.namespaces[ref.namespace] = Namespace(self._services, ref.namespace)
-        namespace = self.namespaces[ref.namespace]
-        retargeted = False
+    def take(self, revision: Revision) -> int:
+        ref, record = revision.ref, self._records.get(revision.ref.uid)
+        namespace, before = self.namespaces[ref.namespace], self._names.pop(ref.uid, ())
+        policies = revision.policies
+        if revision.refusal is not None and record is not None:
+            record.fingerprint = None  # So that any change to it is another try.
+            policies = self._refused(ref, before, revision.refusal)
+        elif not policies and not revision.deleted:
+            # Reported as an invalid policy, since it was meant to be one.
+            policies = _invalid([f"{ref.name}/"], _NO_POLICY)
         for name, parsed in policies.items():
             managed = namespace.policies.get(name)
             if managed is None:
-                versions = PolicyVersions(self._services, ref, created_at, parsed)
+                versions = PolicyVersions(self._services, ref, revision.created_at, parsed)
                 managed = namespace.policies[name] = ManagedPolicy(self._services, self._budgets, versions)
-            versions, before = managed.versions, managed.policy
-            versions.config_map, versions.created_at, versions.parsed = ref, created_at, parsed
+            versions, old = managed.versions, managed.policy
+            versions.config_map, versions.created_at, versions.parsed = ref, revision.created_at, parsed
             managed.refresh()
-            if managed.policy is not before:
-                retargeted = retargeted or before is not None
-                if not managed.is_caretaker:
-                    self._services.log.info("policy loaded", namespace=ref.namespace, policy=name)
-        self._remove(ref, [name for name in (old.policies if old else ()) if name not in policies])
-        # An edited policy must not decide for a target that it no longer claims.
-        if retargeted:
-            namespace.rematch()
-        else:
-            namespace.rematch_soon()
+            if managed.policy is not old and not managed.is_caretaker:
+                self._services.log.info("policy loaded", namespace=ref.namespace, policy=name)
+        self._remove(ref, [name for name in before if name not in policies])
+        if policies:
+            self._names[ref.uid] = tuple(policies)
+        return entries_in(namespace.policies[name].policy for name in policies)
+
+    def caught_up(self, namespace: str) -> None:
+        # At once: an edited policy must not decide for a target that it no longer claims.
+        self.namespaces[namespace].rematch()
+        if not self.namespaces[namespace].policies:
+            del self.namespaces[namespace], self._intakes[namespace]
+
+    def _changed(self, config_map: ConfigMap) -> None:
+        metadata = config_map.metadata
+        old, fingerprint = self._records.get(metadata.uid), hash(tuple(config_map.data.items()))
+        if old is None or old.fingerprint != fingerprint:
+            ref = ObjectRef(CONFIG_MAPS, metadata.namespace, metadata.name, metadata.uid)
+            self._records[metadata.uid] = _ConfigMapRecord(ref, fingerprint)
+            self._intake(ref.namespace).changed(ref, config_map)
 
     def _deleted(self, uid: str, _final: object) -> None:
-        record = self._records.pop(uid, None)
-        if record is None or record.ref.namespace not in self.namespaces:
-            return
-        self._remove(record.ref, list(record.policies))
-        namespace = self.namespaces[record.ref.namespace]
-        if namespace.policies:
-            namespace.rematch_soon()
-        else:
-            self.namespaces.pop(record.ref.namespace).rematch()
+        if (record := self._records.pop(uid, None)) is not None:
+            self._intake(record.ref.namespace).deleted(record.ref)
+
+    def _intake(self, namespace: str) -> Intake:
+        if namespace not in self._intakes:
+            self.namespaces[namespace] = Namespace(self._services, namespace)
+            self._intakes[namespace] = Intake(self._services.work, namespace, self)
+        return self._intakes[namespace]
+
+    def _refused(self, ref: ObjectRef, names: tuple[str, ...], refusal: Problem) -> dict[str, Parsed]:
+        """As after a broken edit, the policies that it had stay in force."""
+        if names or len(self.namespaces[ref.namespace].policies) < NAMESPACE_QUOTA.policies + _SHOWN_REFUSALS:
+            return _invalid(names or [f"{ref.name}/"], refusal)
+        if self._services.role.active:
+            self._services.events.record(ref, "Warning", Reason.INVALID_POLICY, str(refusal))
+        return {}
 
     def _remove(self, config_map: ObjectRef, names: list[str]) -> None:
         policies = self.namespaces[config_map.namespace].policies
@@ -112,8 +137,5 @@ class PolicyConfigMaps:
                 self._services.log.info("policy removed", namespace=config_map.namespace, policy=name)
 
 
-def _no_policies(config_map: ConfigMap) -> dict[str, Parsed]:
-    """Labelled, but with nothing to run: reported as an invalid policy, since it was meant to be one."""
-    name = f"{config_map.metadata.name}/"
-    problem = Problem("the ConfigMap has no policy", suggestion="name each policy's key NAME.yaml")
-    return {name: Parsed(name, None, (problem,))}
+def _invalid(names: Iterable[str], problem: Problem) -> dict[str, Parsed]:
+    return {name: Parsed(name, None, (problem,)) for name in names}

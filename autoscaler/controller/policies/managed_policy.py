@@ -32,10 +32,10 @@ class ManagedPolicy:
         self.versions = versions
         self.namespace = versions.config_map.namespace
         self.resource: Resource | None = None  # What `target.kind` stands for, once that is known.
-        self.mandate = Mandate(services, versions.name)
+        self.mandate = Mandate(services, self.namespace, versions.name)
         self._services = services
         self._budgets = budgets
-        self._poller = Poller(self.mandate, self.namespace, self._found_no_targets)
+        self._poller = Poller(self.mandate, self._found_no_targets)
         self._closed = False
         self._empty_since: float | None = None
         self._unseen_since: float | None = None

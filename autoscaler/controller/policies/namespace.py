@@ -16,10 +16,10 @@ from autoscaler.controller.reconcile.target_state import TargetState
 from autoscaler.controller.runtime.services import Services
 from autoscaler.core.model.reasons import Reason
 from autoscaler.kube import NotFound
-from autoscaler.policy.ownership import Ownership, Precedence
+from autoscaler.policy.ownership import Ownership, Precedence, without_first
 from autoscaler.telemetry.reports import TargetReport
 
-# Changes to policies come in bursts, and each rematch looks at every workload.
+# Changes to HPAs and CronJobs come in bursts, and each rematch looks at every workload.
 _GATHER = 0.02
 
 
@@ -42,30 +42,32 @@ class Namespace:
         self._caches = Caches(name, self._health_changed)
         self._kinds = KindResolver(services, self.rematch_soon)
         self._ownership = Ownership[ManagedPolicy]()
-        self._lost: dict[
-            ManagedPolicy, dict[str, str]
-        ] = {}  # For each loser, what it lost and to whom, by UID.
-        self._rematch = services.timer(self.rematch)
+        # For each workload that several claim, by its UID: the claims that lost, and to whom.
+        self._contested: dict[str, tuple[int, str]] = {}
+        self._losers: set[ManagedPolicy] = set()
+        self._is_matched = True
+        self._gathering = services.timer(lambda: services.work.submit(name, self._rematch_if_due))
 
     def reports(self) -> Iterator[TargetReport]:
         return (holding.state.report for holding in self._holdings.values())
 
     def rematch_soon(self) -> None:
-        self._rematch.set(self._services.clock.now() + _GATHER)
+        self._is_matched = False
+        self._gathering.set(self._services.clock.now() + _GATHER)
 
     def rematch(self) -> None:
-        self._rematch.cancel()
+        self._gathering.cancel()
+        self._is_matched = True
         if self._services.role.stopping:
             return
         self._ownership = Ownership()
         for managed in self.policies.values():
             self._kinds.resolve(managed)
             self._enter(managed)
-        losers, self._lost = self._lost, {}
+        self._contested = {}
         for workload in workloads_in(self._caches):
             self._assign(workload)
-        for loser in losers:
-            self._report_conflict(loser)
+        self._report_conflicts()
         needed = {informer for managed in self.policies.values() for informer in managed.mandate.informers}
         pod_caches = (holding.state.workload.pod_cache for holding in self._holdings.values())
         self._caches.close_all_but(needed | {cache.informer for cache in pod_caches if cache})
@@ -90,17 +92,19 @@ class Namespace:
             self._check_informers(managed, informers)
 
     def _assign(self, workload: Workload) -> None:
-        # Until the next rematch, the claims may still name a policy that has been deleted.
-        claimants = [
-            each
-            for each in self._ownership.claimants(*workload.claimed_as())
-            if each.policy and (workload.job.gated or not each.is_caretaker)
-        ]
-        if not claimants:
+        claims = self._ownership.claims_on(*workload.claimed_as())
+        for owner in self._ownership.ranked(claims):
+            claims = without_first(claims)
+            # Until the next rematch, the claims may still name a policy that has been deleted.
+            if owner.policy is not None:
+                break
+        else:
             self._release(workload)
             return
-        ref, (owner, *losers) = workload.ref, claimants
-        assert owner.policy is not None
+        if owner.is_caretaker and not workload.job.gated:  # Caretakers rank last.
+            self._release(workload)
+            return
+        ref = workload.ref
         key, holding = queue_key(owner.policy, workload), self._holdings.get(ref.uid)
         if holding is None or (holding.owner, holding.key) != (owner, key):
             state = TargetState(workload, owner.mandate) if holding is None else holding.state
@@ -108,28 +112,38 @@ class Namespace:
                 holding.owner.release(state, holding.key, for_good=False)
             holding = self._holdings[ref.uid] = _Holding(state, owner, key, owner.adopt(state, key))
         workload.follow(holding.reconciler)
-        for loser in (each for each in losers if not each.is_caretaker):
+        if claims and not next(self._ownership.ranked(claims)).is_caretaker:
             message = f"{ref.resource.kind}/{ref.name} belongs to policy {owner.versions.name}"
-            self._lost.setdefault(loser, {})[ref.uid] = message
-            self._report_conflict(loser)
+            self._contested[ref.uid] = (claims, message)
+            self._services.work.submit(self._caches.namespace, self._report_conflicts)
 
     def _release(self, workload: Workload) -> None:
         if (holding := self._holdings.pop(workload.ref.uid, None)) is not None:
             holding.owner.release(holding.state, holding.key, for_good=True)
 
     def _forget_conflicts(self, workload: Workload) -> None:
-        for loser, lost in self._lost.items():
-            if lost.pop(workload.ref.uid, None):
-                self._report_conflict(loser)
+        if self._contested.pop(workload.ref.uid, None):
+            self._services.work.submit(self._caches.namespace, self._report_conflicts)
 
-    def _report_conflict(self, loser: ManagedPolicy) -> None:
-        first = next(iter(self._lost.get(loser, {}).values()), None)
+    def _report_conflicts(self) -> None:
+        """Each policy that has lost a workload is told of the first."""
         advice = "the older ConfigMap wins, then the first name; narrow or delete one of them"
-        loser.versions.set_problem(Reason.POLICY_CONFLICT, first and f"{first}: {advice}")
+        former, self._losers, told = self._losers, set(), 0
+        for claims, message in self._contested.values():
+            for loser in self._ownership.ranked(claims & ~told):
+                if loser.policy is not None and not loser.is_caretaker:
+                    self._losers.add(loser)
+                    loser.versions.set_problem(Reason.POLICY_CONFLICT, f"{message}: {advice}")
+            told |= claims
+        for loser in former - self._losers:
+            loser.versions.set_problem(Reason.POLICY_CONFLICT, None)
+
+    def _rematch_if_due(self) -> None:
+        if not self._is_matched:
+            self.rematch()
 
     def _health_changed(self) -> None:
-        if self._rematch.is_set:
-            self.rematch()  # So that no decision is made before a listed HPA or CronJob has been matched.
+        self._rematch_if_due()  # So that no decision is made before a listed HPA or CronJob has been matched.
         for managed in self.policies.values():
             self._check_informers(managed, managed.mandate.informers)
 

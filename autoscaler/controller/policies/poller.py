@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from autoscaler.controller.cluster.pod_set import REMEMBER_FINISHES
 from autoscaler.controller.kinds.adapter import Workload
-from autoscaler.controller.policies.queries import read_queue
+from autoscaler.controller.policies.queries import cost_of_reading, read_queue
 from autoscaler.controller.policies.ticker import Ticker
 from autoscaler.controller.reconcile.mandate import Mandate
 from autoscaler.controller.reconcile.reconciler import QueueMemory, Reconciler
@@ -15,6 +15,8 @@ from autoscaler.core.model.readings import Answers, Missing, Reading, combined
 from autoscaler.core.model.reasons import Reason
 from autoscaler.policy import Mode, Policy, QueueSpec
 
+# Enough to spread the load over an interval, and so few that namespaces can share requests.
+_PHASES = 8
 _REMEMBERED_QUEUES = 256
 _NOTHING_REMEMBERED = QueueMemory()
 
@@ -48,21 +50,22 @@ def _reading_of(answers: Answers | Missing, key: SeriesKey) -> Reading | Missing
 class Poller:
     """One policy's ticks, its latest answers, and a reconciler for each of its queues."""
 
-    def __init__(self, mandate: Mandate, namespace: str, on_no_targets: Callable[[Policy], None]) -> None:
+    def __init__(self, mandate: Mandate, on_no_targets: Callable[[Policy], None]) -> None:
         self.reconcilers: dict[QueueKey, Reconciler] = {}
         self.refusals: dict[str, Missing] = {}  # Why a queue may not use its source, by its field.
-        self.ticker = Ticker(mandate.services, self._tick)
+        self.ticker = Ticker(mandate.services, mandate.namespace, self._tick, self._tick_cost)
         self._mandate = mandate
-        self._namespace = namespace
+        self._namespace = mandate.namespace
         self._on_no_targets = on_no_targets
         self._answers: list[Answers | Missing] | None = None
+        self._arrived: list[Callable[[], Answers | Missing]] | None = None  # And waiting for our turn.
         self._memories: OrderedDict[QueueKey, QueueMemory] = OrderedDict()
 
     def open(self, key: QueueKey) -> Reconciler:
         if key not in self.reconcilers:
             memory = self._memories.pop(key, _NOTHING_REMEMBERED)
             self.reconcilers[key] = Reconciler(self._mandate, memory, self._reading(key))
-        if self._answers is None:
+        if self._answers is None and self._arrived is None:
             self.ticker.run_now()
         return self.reconcilers[key]
 
@@ -79,14 +82,14 @@ class Poller:
             self.ticker.stop()
             return
         if not self.ticker.is_running:
-            # A namespace's queries go together, and so do a budget's; other namespaces spread the load.
+            # A namespace's queries go together, and so do a budget's.
             together = self._namespace if budget is None else budget.name
-            self.ticker.start(policy.interval, zlib.crc32(together.encode()) / 2**32)
+            self.ticker.start(policy.interval, zlib.crc32(together.encode()) % _PHASES / _PHASES)
         for reconciler in self.reconcilers.values():
             reconciler.enqueue(urgent=False)
 
     def drop_readings(self) -> None:
-        self._answers = None
+        self._answers = self._arrived = None
         for reconciler in self.reconcilers.values():
             reconciler.drop_reading()
 
@@ -105,7 +108,7 @@ class Poller:
         if policy is None:
             return
         if not self.reconcilers:
-            self._answers = None
+            self._answers = self._arrived = None
             self._on_no_targets(policy)
             return
         if queues := policy.queue_fields():
@@ -113,13 +116,24 @@ class Poller:
             dated = self._needs_dates(policy, now)
             reads = [self._read(field, queue, now, dated) for field, queue in queues.items()]
             # One queue needs no task of its own.
-            self._answers = await asyncio.gather(*reads) if policy.queues else [await reads[0]]
+            self._arrived = await asyncio.gather(*reads) if policy.queues else [await reads[0]]
+        services.work.submit(self._namespace, self._hand_out)
+
+    def _tick_cost(self) -> float:
+        queues = self._mandate.policy.all_queues if self._mandate.policy and self.reconcilers else ()
+        return sum(cost_of_reading(queue, is_new=self._answers is None) for queue in queues)
+
+    def _hand_out(self) -> None:
+        if (arrived := self._arrived) is not None:
+            self._answers, self._arrived = [index() for index in arrived], None
         for key, reconciler in self.reconcilers.items():
             reconciler.tick(self._reading(key))
 
-    async def _read(self, field: str, queue: QueueSpec, now: float, dated: bool) -> Answers | Missing:
-        if field in self.refusals:
-            return self.refusals[field]
+    async def _read(
+        self, field: str, queue: QueueSpec, now: float, dated: bool
+    ) -> Callable[[], Answers | Missing]:
+        if (refusal := self.refusals.get(field)) is not None:
+            return lambda: refusal
         client = self._mandate.services.reloader.clients[queue.source]
         return await read_queue(client, queue, self._namespace, now, dated=dated)
 

@@ -11,13 +11,23 @@ from autoscaler.controller.runtime.services import Services
 class Ticker:
     """A repeating timer. Tickers of one interval and phase fire together."""
 
-    def __init__(self, services: Services, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    def __init__(
+        self,
+        services: Services,
+        namespace: str,
+        work: Callable[[], Coroutine[Any, Any, None]],
+        cost: Callable[[], float],
+    ) -> None:
+        """`cost` gives the seconds for which the round that is starting will keep the event loop."""
         self._services = services
+        self._namespace = namespace
+        self._cost = cost
+        self._is_due = False  # It waits for its namespace's turn.
         self._work = work
         self._timer = services.timer(self._fire)
         self._round: asyncio.Task[None] | None = None
         self._interval = self._offset = 0.0
-        self._progress_at = 0.0  # When it started, or a round last ended.
+        self._progress_at = 0.0  # When a round last began or ended.
 
     @property
     def is_running(self) -> bool:
@@ -25,7 +35,9 @@ class Ticker:
 
     def overdue_by(self) -> float:
         """Seconds since a round should last have ended."""
-        return self._services.clock.now() - self._progress_at - self._interval if self.is_running else 0.0
+        if self._is_due or not self.is_running:
+            return 0.0
+        return self._services.clock.now() - self._progress_at - self._interval
 
     def start(self, interval: float, phase: float) -> None:
         """A round now, in place of any under way."""
@@ -36,14 +48,23 @@ class Ticker:
 
     def run_now(self) -> None:
         if self.is_running and (self._round is None or self._round.done()):
-            self._round = self._services.chores.spawn(self._work(), "tick")
-            self._round.add_done_callback(self._note_progress)
+            self._is_due = True
+            self._services.work.submit(self._namespace, self._begin)
 
     def stop(self) -> None:
         self._timer.cancel()
         if self._round is not None:
             self._round.cancel()
-        self._round = None
+        self._round, self._is_due = None, False
+
+    def _begin(self) -> float:
+        if not self._is_due:
+            return 0.0
+        self._is_due = False
+        self._note_progress()
+        self._round = self._services.chores.spawn(self._work(), "tick")
+        self._round.add_done_callback(self._note_progress)
+        return self._cost()
 
     def _note_progress(self, _round: object = None) -> None:
         self._progress_at = self._services.clock.now()

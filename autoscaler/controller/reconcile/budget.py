@@ -14,6 +14,7 @@ from autoscaler.telemetry.reports import BudgetReport
 # Demands of one tick arrive moments apart, and the first to arrive must not take all that is free.
 GATHER = 0.1
 LONGEST_GATHER = 2.0
+_UNREAD_PATIENCE = 60.0
 _LOOK_AGAIN = 0.5  # While holdings are unknown, departed pods remain, or no queue can be decided.
 
 
@@ -107,9 +108,8 @@ class Budget:
                 self._timer.set(now + _LOOK_AGAIN)
             return
         self._gathering_since = now if self._gathering_since is None else self._gathering_since
-        arriving = (
-            services.work.busy or len(self._accounts) < len(self._members) or not self._holdings_are_known()
-        )
+        busy = any(services.work.is_busy_in(each.ref.namespace) for each, _ in self._members.values())
+        arriving = busy or len(self._accounts) < len(self._members) or not self._holdings_are_known()
         if arriving and now - self._gathering_since < LONGEST_GATHER:
             self._timer.set(now + GATHER / 2)
             return
@@ -123,7 +123,15 @@ class Budget:
         return 0.0 if config is None else config.limit
 
     def _holdings_are_known(self) -> bool:
-        return all(are_known() for are_known in self._policies)
+        return all(are_known() for are_known in self._policies) and not self._may_have_unread_policies()
+
+    def _may_have_unread_policies(self) -> bool:
+        """Just after a takeover, a policy that is yet to be read may already hold units."""
+        services = self._services
+        config, since = services.reloader.config.budgets.get(self.name), services.role.took_over_at
+        if config is None or since is None or services.clock.now() - since > _UNREAD_PATIENCE:
+            return False
+        return any(config.grant(namespace) is not None for namespace in services.work.held)
 
     def _unaccounted(self) -> list[BudgetRequest]:
         undecided = (member for uid, member in self._members.items() if uid not in self._accounts)

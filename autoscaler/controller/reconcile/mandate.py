@@ -15,8 +15,9 @@ _WARNINGS_A_MINUTE = 30
 class Mandate:
     """A policy as it is in force. Its `ManagedPolicy` writes it, and the reconcilers read it."""
 
-    def __init__(self, services: Services, name: str) -> None:
+    def __init__(self, services: Services, namespace: str, name: str) -> None:
         self.services = services
+        self.namespace = namespace
         self.name = name
         self.policy: Policy | None = None
         self.hold: Finding | None = None

@@ -133,12 +133,13 @@ class Reconciler:
         self._steady = False
         services = self._mandate.services
         if services.role.active:
-            services.work.enqueue(self, urgent=urgent)
+            services.work.enqueue(self._mandate.namespace, self, urgent=urgent)
 
     def can_decide(self) -> bool:
         policy = self._mandate.policy
         has_reading = self._reading is not None or (policy is not None and not policy.all_queues)
-        return has_reading and bool(self._states) and self._mandate.can_decide()
+        is_held = self._mandate.namespace in self._mandate.services.work.held
+        return has_reading and bool(self._states) and not is_held and self._mandate.can_decide()
 
     def reconcile(self) -> None:
         policy, now = self._mandate.policy, self._mandate.services.clock.now()

@@ -33,7 +33,9 @@ def _is_open(window: Window, now: float) -> bool:
 def _last_firing(cron: str, zone: datetime.tzinfo, minute: int) -> float | None:
     now = minute * 60
     # Searching back from the repeated hour of an autumn night would skip its first pass, and cronsim
-    # compares wall times, so start well ahead and compare instants.
-    start = datetime.datetime.fromtimestamp(now + 2 * 3600, zone)
+    # compares wall times, so near a change of the clocks start well ahead, and compare instants.
+    earlier, start = (datetime.datetime.fromtimestamp(now + hours * 3600, zone) for hours in (-2, 2))
+    if earlier.utcoffset() == start.utcoffset():
+        start = datetime.datetime.fromtimestamp(now + 1, zone)
     firings = (firing.timestamp() for firing in CronSim(cron, start, reverse=True))
     return next((firing for firing in firings if firing <= now), None)

@@ -1,8 +1,9 @@
 """From a loaded document to a model, with pydantic's errors reworded and given their lines."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import ValidationError
@@ -142,10 +143,13 @@ def _listed(lead: str, keys: Sequence[str]) -> str:
     return f"{lead} {', '.join(keys)}" if keys else ""
 
 
-def _all_paths(model: type[Section], path: tuple[str, ...] = ()) -> Iterator[str]:
-    for key in _keys_at(model, path):
-        yield ".".join((*path, key))
-        yield from _all_paths(model, (*path, key))
+@cache
+def _all_paths(model: type[Section], path: tuple[str, ...] = ()) -> tuple[str, ...]:
+    return tuple(
+        found
+        for key in _keys_at(model, path)
+        for found in (".".join((*path, key)), *_all_paths(model, (*path, key)))
+    )
 
 
 def _keys_at(model: type[Section], path: Sequence[str]) -> list[str]:

@@ -33,6 +33,11 @@ class Limits:
     values: int  # Counted as if every alias were expanded.
 
     @property
+    def characters(self) -> int:
+        """In all the values, likewise."""
+        return 2 * self.size
+
+    @property
     def too_deep(self) -> str:
         return f"is nested deeper than the limit of {self.depth} levels"
 
@@ -109,8 +114,8 @@ class _Builder:
         self._events: Iterator[yaml.Event] = yaml.parse(text, _Loader)
         self._origin = origin
         self._limits = limits
-        self._values = 0
-        self._anchors: dict[str, tuple[object, int]] = {}
+        self._values = self._characters = 0
+        self._anchors: dict[str, tuple[object, int, int]] = {}
         self._repeats: list[Problem] = []
 
     def documents(self) -> Iterator[Document]:
@@ -125,16 +130,16 @@ class _Builder:
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 self._refuse(event, "an alias (*) has no finished anchor (&) before it", _QUOTE_IT)
-            shared, size = self._anchors[event.anchor]
-            self._count(event, size)
+            shared, values, characters = self._anchors[event.anchor]
+            self._count(event, values, characters)
             return shared
         assert isinstance(event, yaml.ScalarEvent | yaml.CollectionStartEvent)
         if event.tag not in _PLAIN_TAGS:
             self._refuse(event, "YAML tags (!) are not supported", _QUOTE_IT)
         if len(path) > self._limits.depth:
             self._refuse(event, self._limits.too_deep)
-        before = self._values
-        self._count(event, 1)
+        values, characters = self._values, self._characters
+        self._count(event, 1, len(event.value) if isinstance(event, yaml.ScalarEvent) else 0)
         value: object
         if isinstance(event, yaml.ScalarEvent):
             value = None if event.implicit[0] and event.value in _NULLS else event.value
@@ -143,7 +148,7 @@ class _Builder:
         else:
             value = self._sequence(path)
         if event.anchor:
-            self._anchors[event.anchor] = value, self._values - before
+            self._anchors[event.anchor] = value, self._values - values, self._characters - characters
         return value
 
     def _sequence(self, path: tuple[str, ...]) -> Seq:
@@ -185,8 +190,13 @@ class _Builder:
                     if key in other.blocks:
                         mapping.blocks[key] = other.blocks[key]
 
-    def _count(self, event: yaml.Event, values: int) -> None:
+    def _count(self, event: yaml.Event, values: int, characters: int) -> None:
         self._values += values
+        self._characters += characters
+        if self._characters > self._limits.characters:
+            self._refuse(
+                event, f"its aliases expand to more than the limit of {self._limits.characters // 1024} KiB"
+            )
         if self._values > self._limits.values:
             self._refuse(
                 event, f"holds more than the limit of {self._limits.values} values, aliases included"

@@ -55,6 +55,17 @@ def at_least(bound: float, unit: str = "") -> AfterValidator:
     return AfterValidator(check)
 
 
+def at_most(entries: int) -> BeforeValidator:
+    """Refuses a long list unread. With only `max_length`, pydantic reads on for as long as entries fail."""
+
+    def check(value: object) -> object:
+        if isinstance(value, list) and len(value) > entries:
+            raise FieldError(f"has more than the limit of {entries} entries")
+        return value
+
+    return BeforeValidator(check)
+
+
 def _above_zero(number: float) -> float:
     if number <= 0:
         raise FieldError("must be above 0")

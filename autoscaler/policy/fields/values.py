@@ -1,5 +1,6 @@
 """Readers for single values. YAML scalars arrive as text, and their field decides what they mean."""
 
+import calendar
 import datetime
 import math
 import re
@@ -15,6 +16,7 @@ from autoscaler.limits import MAX_SIZE
 from autoscaler.policy.problems import FieldError, did_you_mean, quote
 
 MAX_DURATION = 366 * 86400.0
+MAX_CRON_LENGTH = 1024
 
 _NUMBER = re.compile(r"[-+]?(?:[0-9]++(?:_[0-9]++)*+\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?")
 _DURATION_PART = re.compile(r"\s*+([0-9]++(?:\.[0-9]++)?|\.[0-9]++)\s*+([a-z]++)")
@@ -187,15 +189,34 @@ def read_cron(value: object) -> str:
     text = " ".join(read_text(value).split())
     text = _CRON_MACROS.get(text.lower(), text).replace("?", "*")
     example = 'write minute, hour, day, month and weekday, such as "0 8 * * mon-fri"'
+    if len(text) > MAX_CRON_LENGTH:
+        raise FieldError(
+            f"is longer than {MAX_CRON_LENGTH} characters", "use ranges and steps, such as 0-30/5"
+        )
     if len(text.split()) != 5:
         raise FieldError(f"{quote(value)} does not have five fields", example)
     try:
-        next(CronSim(text, datetime.datetime(2000, 1, 1, tzinfo=datetime.UTC)))
+        cron = CronSim(text, datetime.datetime(2000, 1, 1, tzinfo=datetime.UTC))
     except (CronSimError, ValueError) as error:
         raise FieldError(f"{quote(value)} is not a cron expression ({str(error)[:40]})", example) from None
-    except StopIteration:
-        raise FieldError(f"{quote(value)} never fires", example) from None
+    # cronsim would search fifty years before it gave up.
+    lengths = {calendar.monthrange(year, month)[1] for year in (2000, 2001) for month in cron.months}
+    if not any(cron.match_day(day) for length in lengths for day in _days_of_months(length)):
+        raise FieldError(f"{quote(value)} never fires", example)
     return text
+
+
+@cache
+def _days_of_months(length: int) -> tuple[datetime.date, ...]:
+    """The days of seven months of that length, which start on different weekdays."""
+    months = {
+        calendar.monthrange(year, month): (year, month)
+        for year in range(2000, 2028)
+        for month in range(1, 13)
+    }
+    return tuple(
+        datetime.date(*months[first, length], day + 1) for first in range(7) for day in range(length)
+    )
 
 
 def is_same_cron(one: str, other: str) -> bool:

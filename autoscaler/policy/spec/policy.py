@@ -243,7 +243,7 @@ class Policy(Section):
         exclude_if=lambda goal: goal == _NO_GOAL,
         description="The outcome to reach. Required, but with queues.",
     )
-    queues: tuple[NamedQueueSpec, ...] = Field(
+    queues: Annotated[tuple[NamedQueueSpec, ...], f.at_most(MAX_QUEUES)] = Field(
         default=(), max_length=MAX_QUEUES, description="Several queues, in place of queue and goal."
     )
     combine: Annotated[Combine, BeforeValidator(partial(read_choice, Combine))] = Field(
@@ -262,7 +262,7 @@ class Policy(Section):
     scale_up: ScaleUp = Field(default_factory=ScaleUp, description="Limits on growing.")
     scale_down: ScaleDown = Field(default_factory=ScaleDown, description="Limits on shrinking.")
     fallback: Fallback | None = Field(default=None, description="What to do without data. Default: hold.")
-    schedule: tuple[Window, ...] = Field(
+    schedule: Annotated[tuple[Window, ...], f.at_most(MAX_WINDOWS)] = Field(
         default=(), max_length=MAX_WINDOWS, description="Windows of time that override the bounds."
     )
     budget: BudgetClaim | None = Field(default=None, description="A pool shared between policies.")
