@@ -1,5 +1,5 @@
-# A Job whose pods each move one item from a Redis list to a second list, work on it, and exit.
-# It needs oliver006/redis_exporter, run with --check-single-keys=render,render:processing.
+# A Redis list whose workers each take one item and exit. One Job is launched for each item, and none is removed.
+# Needs: the chart's rbac.createJobs; the job `redis` of prometheus/scrape.yaml; an image with redis-py and your work.py.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -8,14 +8,84 @@ metadata:
     batch-autoscaler/policy: "true"
 data:
   render.yaml: |
-    target: {kind: Job, name: render}
+    target: {kind: CronJob, name: render, launch: true}
     queue:
-      depth: sum(redis_key_size{db="db0",key="render"})
-      inFlight: sum(redis_key_size{db="db0",key="render:processing"})
-      # Redis deletes an empty list, so its series may vanish. That means 0 only while Redis answers.
-      onMissingSeries: zero
-      heartbeat: redis_up{job="redis"}
+      # max, since a replica reports the list too. Any other Redis reports it as 0, so all must answer.
+      depth: >-
+        max(redis_key_size{job="redis",db="db0",key="render"})
+        unless on() (redis_up{job="redis"} == 0 or redis_loading_dump_file{job="redis"} == 1)
+      inFlight: max(redis_key_size{job="redis",db="db0",key="render:processing"})
+      heartbeat: up{job="redis"}
+      # No onMissingSeries: the exporter gives 0 for an empty list, so no series means that it could not look.
       maxAge: 2m
-    goal: {maxWait: 5m}
-    worker: {lifetime: one-item}
+    goal: {itemsPerWorker: 1}
     max: 100
+---
+apiVersion: batch/v1
+kind: CronJob
+metadata:
+  name: render
+spec:
+  suspend: true  # It is only a template.
+  schedule: "@yearly"
+  jobTemplate:
+    spec:
+      backoffLimit: 0  # An item that fails goes back to the list, and gets a Job of its own.
+      ttlSecondsAfterFinished: 600
+      template:
+        metadata:
+          labels: {app: render}
+        spec:
+          restartPolicy: Never
+          terminationGracePeriodSeconds: 600  # Your longest item, for when a node is drained.
+          containers:
+            - name: worker
+              image: example/render
+              command: [python, /recipe/worker.py]
+              env: [{name: REDIS_URL, value: "redis://redis:6379/0"}]
+              volumeMounts: [{name: recipe, mountPath: /recipe}]
+          volumes: [{name: recipe, configMap: {name: render-worker}}]
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: render-worker
+data:
+  worker.py: |
+    import os
+
+    from redis import Redis
+
+    from work import handle
+
+    redis = Redis.from_url(os.environ["REDIS_URL"], decode_responses=True)
+    # Moved, not popped: the item outlives a crash, and counts as in flight.
+    item = redis.lmove("render", "render:processing", "LEFT", "RIGHT")
+    if item is not None:
+        with redis.pipeline() as transaction:
+            transaction.lrem("render:processing", 1, item)
+            try:
+                handle(item)
+            except Exception:
+                transaction.rpush("render", item)
+                raise
+            finally:
+                transaction.execute()
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: redis-exporter
+spec:
+  selector:
+    matchLabels: {app: redis-exporter}
+  template:
+    metadata:
+      labels: {app: redis-exporter}
+    spec:
+      containers:
+        - name: exporter
+          image: oliver006/redis_exporter:v1.45.0
+          # Not --check-keys, whose patterns give no series for an empty list.
+          args: ["--redis.addr=redis://redis:6379", "--check-single-keys=render,render:processing"]
+          ports: [{name: metrics, containerPort: 9121}]

@@ -1,6 +1,6 @@
-# A Job on an Amazon SQS queue. It needs yet-another-cloudwatch-exporter, reading from AWS/SQS the Average of
-# ApproximateNumberOfMessagesVisible and ApproximateNumberOfMessagesNotVisible.
-# For prometheus/cloudwatch_exporter, write queue_name in place of dimension_QueueName.
+# A Job that works through a known number of Amazon SQS messages, one for each pod. Use `kubectl create`, not `apply`.
+# Needs: yet-another-cloudwatch-exporter (YACE) with the config below; the job `cloudwatch` of prometheus/scrape.yaml.
+# For prometheus/cloudwatch_exporter, take the policy and the config from sqs-cloudwatch-exporter.yaml.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -13,11 +13,48 @@ data:
     queue:
       depth: max(aws_sqs_approximate_number_of_messages_visible_average{dimension_QueueName="transcode"})
       inFlight: max(aws_sqs_approximate_number_of_messages_not_visible_average{dimension_QueueName="transcode"})
-      # CloudWatch's figures are minutes old when they are scraped. Set this to your exporter's delay.
+      # CloudWatch's own delay, plus YACE's --scraping-interval. Set that to 60: the default adds 4 minutes.
       lag: 5m
+      maxAge: 3m
     goal: {itemsPerWorker: 5}
     max: 40
     interval: 30s
     scaleDown: {stabilize: 5m}
     # CloudWatch stops reporting on a queue that has long been idle.
     fallback: {after: 15m, workers: 1}
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: transcode
+spec:
+  completions: 1000  # The number of messages.
+  parallelism: 0
+  template:
+    metadata:
+      labels: {app: transcode}
+    spec:
+      schedulingGates: [{name: batch-autoscaler/admit}]  # So that a shrink removes no pod that has started.
+      restartPolicy: Never
+      containers:
+        # It polls until it has one message, and deletes that only once it is done. The queue's visibility
+        # timeout must outlast the work.
+        - name: worker
+          image: example/transcode
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: yace
+data:
+  config.yml: |
+    apiVersion: v1alpha1
+    static:
+      - name: transcode
+        namespace: AWS/SQS
+        regions: [eu-west-1]
+        dimensions: [{name: QueueName, value: transcode}]
+        metrics:
+          # nilToZero would turn a gap into an empty queue. A static job averages over `length`.
+          - {name: ApproximateNumberOfMessagesVisible, statistics: [Average], period: 60, length: 300, nilToZero: false}
+          - {name: ApproximateNumberOfMessagesNotVisible, statistics: [Average], period: 60, length: 300, nilToZero: false}
