@@ -1,20 +1,16 @@
 """A real Prometheus or VictoriaMetrics, at its default settings, that a test gives a history."""
 
 import itertools
-import shutil
 import struct
-import subprocess
-import tempfile
 import time
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 import httpx
-import pytest
 
 from autoscaler.sandbox import install
 from autoscaler.sandbox.servers.processes import Processes
-from autoscaler.sandbox.servers.programs import PROMETHEUS, cache_directory
+from autoscaler.sandbox.servers.programs import PROMETHEUS
+from tests.support.debian import debian_program
 
 ENDED = object()  # In place of a value: the marker that a scrape writes for a series that is gone.
 _STALE_NAN = struct.pack("<Q", 0x7FF0000000000002)
@@ -57,7 +53,12 @@ def back_end(name):
     try:
         address = f"127.0.0.1:{processes.reserve_port()}"
         if name == _VICTORIA:
-            program, ready, delay, flags = _victoria_metrics(), "health", 30, [f"-httpListenAddr={address}"]
+            program, ready, delay, flags = (
+                debian_program(_VICTORIA),
+                "health",
+                30,
+                [f"-httpListenAddr={address}"],
+            )
         else:
             (processes.directory / "prometheus.yml").touch()
             program, ready, delay = install(PROMETHEUS) / name, "-/ready", 0
@@ -72,31 +73,6 @@ def back_end(name):
         yield BackEnd(processes, name, f"http://{address}", delay)
     finally:
         processes.close()
-
-
-def _victoria_metrics():
-    """conda-forge has none, so the distribution's package is unpacked into the cache. It needs no root."""
-    program = cache_directory() / "programs" / _VICTORIA / _VICTORIA
-    if program.exists():
-        return program
-    if not shutil.which("apt-get"):
-        pytest.skip("VictoriaMetrics comes from Debian's or Ubuntu's packages")
-    program.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=program.parent) as folder:
-        Path(folder, "lists", "partial").mkdir(parents=True)
-        # Settings are read in order, so these take away the hooks that would clean the machine's own cache.
-        settings = Path(folder, "apt.conf")
-        settings.write_text(
-            f'Dir::State::Lists "{folder}/lists"; Dir::Cache "{folder}";\n'
-            "#clear APT::Update::Post-Invoke;\n#clear APT::Update::Post-Invoke-Success;\n"
-        )
-        apt = ["apt-get", "-qq", "-c", settings]
-        subprocess.run([*apt, "update"])  # One unreachable source of many need not matter.
-        subprocess.run([*apt, "download", _VICTORIA], cwd=folder, check=True)
-        subprocess.run(["dpkg-deb", "-x", *Path(folder).glob("*.deb"), f"{folder}/files"], check=True)
-        with suppress(FileExistsError):  # Another worker was quicker.
-            program.hardlink_to(Path(folder, "files", "usr", "bin", _VICTORIA))
-    return program
 
 
 def _series(name, labels, values, now):

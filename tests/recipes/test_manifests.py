@@ -1,0 +1,38 @@
+"""Every recipe is whole, and draws no complaint from `validate` or the API server."""
+
+import ast
+
+import pytest
+
+from tests.support.command_line import run
+from tests.support.recipes import RECIPES, objects_of, pod_template
+
+each_recipe = pytest.mark.parametrize("recipe", sorted(path.stem for path in RECIPES.glob("*.yaml")))
+
+
+@each_recipe
+async def test_validate_has_no_warning(recipe):
+    outcome = await run("validate", RECIPES / f"{recipe}.yaml")
+    assert (outcome.code, outcome.err) == (0, "")
+    assert all(line.endswith("is valid") for line in outcome.out.splitlines())
+
+
+@each_recipe
+def test_the_api_server_knows_every_field(api, recipe):
+    for manifest in objects_of(recipe):
+        group = "api/v1" if manifest["apiVersion"] == "v1" else f"apis/{manifest['apiVersion']}"
+        path = f"/{group}/namespaces/{api.namespace}/{manifest['kind'].lower()}s"
+        reply = api.http.post(path, json=manifest, params={"dryRun": "All", "fieldValidation": "Strict"})
+        assert reply.status_code == 201, reply.text
+        for name, text in manifest.get("data", {}).items():
+            if name.endswith(".py"):
+                ast.parse(text)
+
+
+@each_recipe
+def test_a_job_with_completions_has_the_gate_and_starts_at_zero(recipe):
+    for manifest in filter(pod_template, objects_of(recipe)):
+        spec = manifest["spec"].get("jobTemplate", manifest)["spec"]
+        gates = spec["template"]["spec"].get("schedulingGates")
+        expected = ([{"name": "batch-autoscaler/admit"}], 0) if "completions" in spec else (None, None)
+        assert (gates, spec.get("parallelism")) == expected
