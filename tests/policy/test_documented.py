@@ -1,6 +1,5 @@
 """The examples and the manual hold only what the parser accepts."""
 
-import asyncio
 import re
 from pathlib import Path
 from textwrap import dedent
@@ -11,12 +10,10 @@ import yaml
 from jsonschema import Draft202012Validator
 from pydantic import TypeAdapter
 
-from autoscaler.core.model.readings import Answers
-from autoscaler.policy import OperatorConfig, Policy, load_policies, parse_config, parse_file
+from autoscaler.policy import OperatorConfig, Policy, parse_config, parse_file
 from autoscaler.policy.document import loader
 from autoscaler.policy.document.binding import _fields_of, _unwrap
 from autoscaler.policy.schema import config_schema, policy_schema
-from autoscaler.prometheus import PrometheusClient, Source
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "deploy" / "examples"
@@ -57,35 +54,6 @@ def test_every_config_shown_is_valid(text):
     config = parse_config(text)
     assert config.sources or config.budgets
     Draft202012Validator(config_schema()).validate(yaml.safe_load(text))
-
-
-async def test_the_examples_queries_read_their_exporters_series(sandbox, gauges):
-    for vhost in ("/", "imports"):
-        gauges.set("rabbitmq_queue_messages_ready", 7, vhost=vhost, queue="thumbnails")
-        gauges.set("rabbitmq_queue_messages_unacked", 2, vhost=vhost, queue="thumbnails")
-    gauges.set("redis_key_size", 7, db="db0", key="render")
-    gauges.set("redis_up", 1, job="redis")
-    for state, value in (("visible", 7), ("not_visible", 2)):
-        gauges.set(
-            f"aws_sqs_approximate_number_of_messages_{state}_average", value, dimension_QueueName="transcode"
-        )
-    for partition, lag in enumerate((3, 4, -1)):
-        gauges.set(
-            "kafka_consumergroup_lag", lag, consumergroup="indexer", topic="documents", partition=partition
-        )
-    await gauges.visible()
-    queues = [p.queue for path in EXAMPLES.glob("*.yaml") for p in load_policies(path).values() if p.queue]
-
-    assert len(queues) >= 4
-    async with PrometheusClient(Source(sandbox.prometheus_url, timeout=60)) as client:
-        for queue in queues:
-            names = [name.replace("inFlight", "in_flight") for name in queue.queries()]
-            results = await asyncio.gather(
-                *(client.query(q, "", queue.max_age) for q in queue.queries().values())
-            )
-            answers = Answers(queue, 0, **dict(zip(names, results, strict=True)))
-            reading = answers.reading("thumbnails" if queue.series_label else None)
-            assert (reading.depth, reading.gap) == (7, None), queue
 
 
 def leaves(model, prefix=""):

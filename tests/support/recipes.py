@@ -33,7 +33,8 @@ def recipe_policy(recipe, number=0):
 async def read(policy, prometheus_url, key=None):
     """What the controller would read now: a Reading or a Missing."""
     async with PrometheusClient(Source(prometheus_url, timeout=60)) as client:
-        return (await read_queue(client, policy.queue, "", time.time(), dated=False)).reading(key)
+        answers = await read_queue(client, policy.queue, "", time.time(), dated=True)
+    return answers().reading(key)
 
 
 class RedisServer:
