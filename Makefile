@@ -5,7 +5,7 @@ TEST_WORKERS ?= 3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-node lint format generate pins clean
+.PHONY: demo test test-node test-grafana lint format generate pins clean
 
 demo: $(VENV)/installed-demo
 	@$(BIN)/batch-autoscaler demo
@@ -16,6 +16,11 @@ test: lint
 # A real kubelet, in private namespaces. Needs root, and installs Debian packages.
 test-node: $(VENV)/installed-dev
 	$(BIN)/python -m tests.node
+
+# The dashboards' tests, with Grafana's own transformations in place of their model. Needs Node.js.
+test-grafana: $(VENV)/installed-dev
+	npm install --silent --ignore-scripts --prefix $(VENV)/grafana @grafana/data@13.2.3
+	GRAFANA_MODULES=$(abspath $(VENV))/grafana/node_modules $(BIN)/pytest tests/dashboards
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

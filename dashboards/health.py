@@ -28,6 +28,7 @@ def add_health(built: Dashboard, processes: Scope) -> None:
             Column("Config valid", each("config_valid"), "bool_yes_no"),
             Column("Failing watches", each("failing_watches")),
             Column("Up for", f"time() - {each('process_start_time_seconds')}", "s"),
+            key=_REPLICA,
         ).height(5)
     )
     for title, description, unit, lines in (

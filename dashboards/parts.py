@@ -14,10 +14,13 @@ from grafana_foundation_sdk.models import common as styles
 from grafana_foundation_sdk.models import dashboard as models
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
+from dashboards.promql import TARGET, joined
+
 FLEET_UID = "batch-autoscaler-fleet"
 TARGET_UID = "batch-autoscaler-target"
 DATASOURCE = styles.DataSourceRef(type_val="prometheus", uid="${datasource}")
 
+_ROW = "row"
 _Panel = TypeVar("_Panel", stats.Panel, charts.Panel, tables.Panel, statetimeline.Panel)
 
 
@@ -137,21 +140,26 @@ def table(
     labels: Mapping[str, str],
     rows: str,
     *columns: Column,
+    key: str = TARGET,
     width: int = 24,
     row_link: tuple[str, dashboard.DashboardLink] | None = None,
 ) -> tables.Panel:
-    """The labels of `rows`, under the titles in `labels`, joined with a figure from each column."""
-    queries = [rows, *(column.query for column in columns)]
+    """The labels of `rows`, under the titles in `labels`, joined with a figure from each column.
+
+    `key` lists the labels that tell rows apart. They are joined as one field: Grafana's `merge` would join
+    on the fields that all queries have, which takes quadratic time once a column is empty.
+    """
+    figures = [f"max by ({_ROW}) ({joined(column.query, _ROW, key)})" for column in columns]
+    queries = [joined(rows, _ROW, key) if columns else rows, *figures]
     values = {f"Value #{ref}": column for ref, column in zip(ascii_uppercase[1:], columns, strict=False)}
-    layout = {
-        "excludeByName": dict.fromkeys(("Time", "Value", "Value #A", "cluster", "namespace"), True),
-        "indexByName": {name: index for index, name in enumerate([*labels, *values])},
-    }
+    shown = [*labels, *values]
+    steps: dict[str, object] = {"joinByField": {"byField": _ROW, "mode": "outer"}} if columns else {}
+    steps["filterFieldsByName"] = {"include": {"names": shown}}
+    steps["organize"] = {"indexByName": {name: index for index, name in enumerate(shown)}}
     panel = (
         _panel(tables.Panel(), title, description, width=width, height=9)
         .targets([_query(*each).instant().format(PromQueryFormat.TABLE) for each in enumerate(queries)])
-        .with_transformation(models.DataTransformerConfig("merge", options={}))
-        .with_transformation(models.DataTransformerConfig("organize", options=layout))
+        .transformations([models.DataTransformerConfig(name, options=each) for name, each in steps.items()])
         .filterable(True)
     )
     for label, heading in labels.items():

@@ -39,3 +39,9 @@ def gained(counter: str, window: str) -> str:
     before = f"last_over_time({counter}[{_LONGEST_GAP}] offset {window})"
     restarted = f"round(increase({counter}[{window}])) and resets({counter}[{window}]) > 0"
     return f"(({restarted}) or ({latest} - {before} >= 0) or {latest})"
+
+
+def joined(query: str, into: str, labels: str) -> str:
+    """Adds the label `into`, which holds the values of a list of labels."""
+    names = ", ".join(f'"{name}"' for name in labels.split(", "))
+    return f'label_join({query}, "{into}", "|", {names})'

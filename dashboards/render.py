@@ -20,4 +20,10 @@ def _text(builder: Dashboard) -> str:
     dashboard = builder.build()
     for number, panel in enumerate(dashboard.panels or (), 1):  # The SDK assigns no ids.
         panel.id_val = number
-    return json.dumps(dashboard, cls=JSONEncoder, indent=2, sort_keys=True) + "\n"
+    document = json.loads(json.dumps(dashboard, cls=JSONEncoder), object_hook=_in_sight)
+    return json.dumps(document, indent=2, sort_keys=True) + "\n"
+
+
+def _in_sight(node: dict[str, object]) -> dict[str, object]:
+    """The SDK hides every link and annotation toggle in a menu, and has no setting to undo that."""
+    return {key: value for key, value in node.items() if (key, value) != ("placement", "inControlsMenu")}

@@ -4,6 +4,8 @@ import json
 import re
 from pathlib import Path
 
+from tests.dashboards.transformations import transformed
+
 FOLDER = Path(__file__).parents[2] / "dashboards"
 
 NAMES = ("fleet", "target")
@@ -88,7 +90,7 @@ class View:
         return {legend: values[end] for legend, values in self.lines(title).items() if end in values}
 
     def rows(self, title):
-        """A table after its merge, with the fields under their headings."""
+        """A table after its transformations, with the fields under their headings."""
         panel = self.panel(title)
         headings = {
             override["matcher"]["options"]: setting["value"]
@@ -96,12 +98,8 @@ class View:
             for setting in override["properties"]
             if setting["id"] == "displayName"
         }
-        first, *columns = panel["targets"]
-        rows = [labels for labels, _ in self.run(first)]
-        for column in columns:
-            for labels, value in self.run(column):
-                [row] = [row for row in rows if labels.items() <= row.items()]
-                row[f"Value #{column['refId']}"] = value
+        results = {target["refId"]: self.run(target) for target in panel["targets"]}
+        rows = transformed(results, panel["transformations"])
         return [{headings[field]: value for field, value in row.items()} for row in rows]
 
     def _filled(self, query):

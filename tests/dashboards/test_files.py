@@ -5,6 +5,7 @@ import re
 import pytest
 
 from tests.dashboards.grafana import FOLDER, NAMES, load, panels, queries, variables
+from tests.dashboards.transformations import transformed
 
 each_dashboard = pytest.mark.parametrize("name", NAMES)
 
@@ -74,3 +75,21 @@ def test_a_row_of_the_fleet_links_to_its_target_with_every_variable():
         assert url.startswith(f"/d/{target['uid']}?")
         assert dict(re.findall(r"&var-(\w+)=\$\{__data\.fields\.(\w+):percentencode\}", url)) == label_of
         assert set(label_of.values()) <= columns
+
+
+@each_dashboard
+def test_nothing_is_hidden_in_a_menu(name):
+    assert "inControlsMenu" not in (FOLDER / f"{name}.json").read_text()
+
+
+@pytest.mark.parametrize("count", [0, 1, 300])
+def test_the_table_of_targets_keeps_its_rows_together_beside_empty_and_partial_columns(count):
+    [panel] = [each for each in panels(load("fleet")) if each["title"] == "All targets"]
+    results = {target["refId"]: [] for target in panel["targets"]}
+    results["A"] = [({"row": f"|a|{n}", "cluster": "c", "target_name": f"t{n}"}, 1) for n in range(count)]
+    results["B"] = [({"row": f"|a|{n}"}, n) for n in reversed(range(count))]
+    results["D"] = [({"row": f"|a|{n}"}, -n) for n in range(0, count, 2)]
+
+    assert transformed(results, panel["transformations"]) == [
+        {"target_name": f"t{n}", "Value #B": n} | ({} if n % 2 else {"Value #D": -n}) for n in range(count)
+    ]
