@@ -324,6 +324,21 @@ groups:
             grown.
           runbook: docs/runbook.md#batchautoscalernoprogress
 
+      - alert: BatchAutoscalerLaunchingBraked
+        expr: |
+          max by (cluster, namespace, job, target_namespace, policy, target_kind, target_name, reason) (
+            max_over_time(batch_autoscaler_condition{reason=~"WorkersFailing|WorkersExiting|ItemsAbandoned"}[2m])
+          )
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Launched workers do not move their queue.
+          description: >-
+            CronJob {{ $labels.target_namespace }}/{{ $labels.target_name }} reports {{ $labels.reason }},
+            and Jobs are launched from it ever more rarely.
+          runbook: docs/runbook.md#batchautoscalerlaunchingbraked
+
       - alert: BatchAutoscalerDrainStuck
         expr: |
           max by (cluster, namespace, job, target_namespace, policy, target_kind, target_name) (
@@ -357,7 +372,7 @@ groups:
       - alert: BatchAutoscalerTargetNotScaled
         expr: |
           max by (cluster, namespace, job, target_namespace, policy, target_kind, target_name, reason) (
-            max_over_time(batch_autoscaler_condition{reason=~"HPAConflict|InvalidAnnotation|NotElastic|BudgetUnavailable|TargetUnreadable|GoalUnsupported"}[2m])
+            max_over_time(batch_autoscaler_condition{reason=~"HPAConflict|InvalidAnnotation|NotElastic|BudgetUnavailable|TargetUnreadable|GoalUnsupported|InvalidTemplate"}[2m])
           )
         for: 15m
         labels:

@@ -314,7 +314,10 @@ spec:
     - {name: after, expression: dyn(object)}
     - {name: isPod, expression: request.resource.resource == "pods"}
     - name: freeInSpec
-      expression: 'variables.isPod ? ["schedulingGates"] : ["parallelism", "completions"]'
+      expression: >-
+        variables.isPod ? ["schedulingGates"] :
+        "batch-autoscaler/template" in variables.before.metadata.?labels.orValue({}) ? ["ttlSecondsAfterFinished"] :
+        ["parallelism", "completions"]
     - name: freeInMetadata
       expression: '["annotations", "generation", "managedFields", "resourceVersion"]'
     - name: freeAnnotations
@@ -322,7 +325,7 @@ spec:
     - {name: annotationsBefore, expression: "variables.before.metadata.?annotations.orValue({})"}
     - {name: annotationsAfter, expression: "variables.after.metadata.?annotations.orValue({})"}
   validations:
-    - message: batch-autoscaler may change nothing in a spec but a Job's size and a pod's scheduling gates
+    - message: batch-autoscaler may change nothing in a spec but a Job's size, a launched Job's time to live and a pod's scheduling gates
       reason: Forbidden
       expression: >-
         [variables.before.spec, variables.after.spec].all(fields, fields.all(key,

@@ -2,18 +2,23 @@
 
 from collections.abc import Iterator
 
-from autoscaler.core.model.actions import Action, MarkIdle, Resize
+from autoscaler.core.model.actions import Action, Expire, Launch, MarkIdle, Resize
 from autoscaler.core.model.decision import Decision, Step
+from autoscaler.core.model.launching import Template
 from autoscaler.core.model.traits import Victims
 from autoscaler.core.shrink.gate import gate_actions
 from autoscaler.policy import Mode
 
 # For deletion costs to reach the ReplicaSet controller's cache, beyond its measured lag.
 _SPREAD = 0.1
+# No decision is made while Jobs are being created, which takes a second for this many.
+LAUNCH_AT_ONCE = 50
 
 
 def actions_for(decision: Decision, *, on_tick: bool) -> list[Action]:
     target, now = decision.target, decision.at
+    if target.template is not None:
+        return _launch(decision, target.template)
     # A write that only tidies up is not worth making at every pod event.
     at_leisure = on_tick or target.pending.failed
     actions = [] if target.sized_by_gate else _resize(decision, at_leisure)
@@ -23,6 +28,16 @@ def actions_for(decision: Decision, *, on_tick: bool) -> list[Action]:
     return [
         a for a in actions if now >= (target.pending.retry_at if isinstance(a, Resize) else gates_retry_at)
     ]
+
+
+def _launch(decision: Decision, template: Template) -> list[Action]:
+    target = decision.target
+    if decision.demand.policy.dry_run or decision.demand.left_alone:
+        return []
+    actions: list[Action] = [Expire(decision, template.to_expire)] if template.to_expire else []
+    if decision.desired > target.current and decision.at >= target.pending.retry_at:
+        actions.append(Launch(decision, min(decision.desired, target.current + LAUNCH_AT_ONCE)))
+    return actions
 
 
 def _resize(decision: Decision, at_leisure: bool) -> list[Action]:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from autoscaler.core.budget.ledger import Account
 from autoscaler.core.goals.estimates.learning import Learned
-from autoscaler.core.model.actions import Action, OpenGates, Recount, Resize
+from autoscaler.core.model.actions import Action, Launch, OpenGates, Recount, Resize
 from autoscaler.core.model.decision import Decision
 from autoscaler.core.model.history import TargetHistory
 from autoscaler.core.shrink.drain.job_controller import BATCH_PERIOD
@@ -41,6 +41,8 @@ def after_asking(history: TargetHistory, actions: Sequence[Action]) -> TargetHis
 
 def after_resize(history: TargetHistory, resize: Resize, now: float) -> TargetHistory:
     """Only a write that succeeded counts against a rate limit."""
+    if isinstance(resize, Launch):  # It is counted when its Jobs are seen.
+        return history
     if history.admission is not None:
         history = replace(history, admission=after_gated_resize(history.admission, resize))
     if resize.decision.target.sized_by_gate:  # The change was counted when it was decided.

@@ -107,6 +107,9 @@ def _floor(
     demand: Demand, history: TargetHistory, wanted: int, lag: float, now: float
 ) -> tuple[Stage | None, tuple[str, ...], float | None]:
     policy, target = demand.policy, demand.target
+    if target.template is not None:
+        message = f"{wanted} wanted; {target.current} Jobs are unfinished, and none is ever removed"
+        return Stage(Step.FLOOR, target.current, Reason.DRAINING, message), (), None
     if policy.mode is Mode.DRAIN and target.gates is not None and target.workers.known:
         message = (
             f"{wanted} wanted; {target.workers.active} pods are open, and no more start until enough finish"
@@ -153,17 +156,22 @@ def _stuck_drain(demand: Demand, history: TargetHistory, now: float) -> Finding 
     if history.held_since is None:
         return None
     queue, held_for = demand.queue, now - history.held_since
+    advice = "give them work, or use scaleDown.mode idle"
+    if demand.target.template is not None:
+        advice = "make workers exit when they find no item"
     if isinstance(queue, Reading) and queue.depth == 0 == queue.in_flight:
         if held_for < STUCK_ON_EMPTY_AFTER:
             return None
         cause = "pods are waiting on an empty queue"
-    elif held_for < max(STUCK_AFTER, STUCK_AFTER_ITEMS * (demand.item_duration or 0)):
+    elif demand.target.template is not None or held_for < max(
+        STUCK_AFTER, STUCK_AFTER_ITEMS * (demand.item_duration or 0)
+    ):
         return None
     elif is_one_item(demand.policy, demand.target):
         cause = "no pod has finished for a long time"
     else:
         cause = "these workers are long-lived"
-    message = f"the drain stands at {history.held_at}: {cause}; give them work, or use scaleDown.mode idle"
+    message = f"the drain stands at {history.held_at}: {cause}; {advice}"
     return Finding(Reason.DRAIN_STUCK, message)
 
 

@@ -18,7 +18,11 @@ _WORTH_A_NOTE = {
 
 
 def notes(policy: Policy, settings: Settings, result: Result) -> Iterator[str]:
-    if shape_of(policy, 1).completions is not None:
+    shape = shape_of(policy, 1)
+    if policy.target.launch:
+        work = "takes one item" if shape.one_item else "works until the queue is empty"
+        yield f"each Job {work}, and {'waits' if shape.waits else 'exits'} if it finds none at first"
+    elif shape.completions is not None:
         yield "a Job with one completion, and so one pod's start-up, for each item"
         if policy.goal.is_deadline and policy.worker.item_duration is None:
             yield "a first run: with no worker.itemDuration, it starts at max"

@@ -60,6 +60,4 @@ class ScaledJobModel:
         else:
             new = min(sample.depth + sample.in_flight, self._highest) - unfinished
         if new > 0:
-            cluster.create(new)
-            cluster.writes += new
-        cluster.size = len(cluster.active)
+            cluster.launch(new)

@@ -23,6 +23,7 @@ class TargetShape:
     completions: int | None = None
     ordinals: bool = False  # The highest pods go first, as in a StatefulSet or an elastic Job.
     replaces: bool = True  # False for Jobs that are created one by one, and exit if they find no item.
+    waits: bool = False  # Such Jobs wait for their first item instead.
     redoes_deleted: bool = False  # With no queue, only a counted completion marks an item as done.
     gated: bool = False
 
@@ -141,8 +142,8 @@ class Cluster:
         self.version += 1
         worker.running_since = self.running_since[worker.name] = self.now
         self.startups.append(self.now - worker.created)
-        if not self.queue and not self.shape.replaces:
-            self._exit(worker)
+        if not self.queue and not self.shape.replaces and not self.shape.waits:
+            self._complete(worker)
             return
         self._free.extend([worker] * min(self.shape.concurrency, len(self.durations)))
         self._dispatch()
@@ -178,16 +179,19 @@ class Cluster:
             # A deleted pod is never counted as a completion, even if it exits in time.
             if not worker.items:
                 self._exit(worker)
-        elif self.shape.one_item:
-            self._exit(worker)
-            if self.shape.replaces:
-                self._succeed(worker)
+        elif self.shape.one_item or not (self.shape.replaces or self.queue or worker.items):
+            self._complete(worker)
         else:
             self._free.append(worker)
             self._dispatch()
 
-    def _succeed(self, worker: Worker) -> None:
-        self.uncounted.append(Finish(self.now, worker.running_since, acknowledged=False))
+    def _complete(self, worker: Worker) -> None:
+        self._exit(worker)
+        if self.shape.replaces:
+            self.uncounted.append(Finish(self.now, worker.running_since, acknowledged=False))
+        else:
+            self.counted.append(Finish(self.now, worker.running_since))
+            self.size = len(self.active)
         self.runs.append(self.now - (worker.running_since or worker.created))
         if not self._sync_due:
             self._sync_due = True
@@ -196,8 +200,15 @@ class Cluster:
     def _sync(self, _: None) -> None:
         self._sync_due = False
         self.before_sync()
-        self.reconcile()
+        if self.shape.replaces:
+            self.reconcile()
         self.after_sync()
+
+    def launch(self, count: int) -> None:
+        self.create(count)
+        self.size = len(self.active)
+        self.writes += count
+        self.version += 1
 
     def _delete(self, worker: Worker) -> None:
         worker.leaving = True

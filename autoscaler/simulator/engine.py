@@ -63,7 +63,7 @@ def simulate(
     run = _Run(items, policy, settings)
     history = History() if learned is None else History(learned=learned)
     scaler = Autoscaler(policy, run.cluster, run.scraper, history, on_decision)
-    result = run.play(scaler, progress, ends_with_work=policy.target.is_batch)
+    result = run.play(scaler, progress, ends_with_work=policy.target.is_batch and not policy.target.launch)
     return replace(result, conditions=tuple(scaler.conditions), learned=scaler.history.learned)
 
 
@@ -103,6 +103,11 @@ def simulate_keda(
 def shape_of(policy: Policy, items: int) -> TargetShape:
     """A Job has one completion an item, unless the policy says that its workers are long-lived."""
     target, lifetime = policy.target, policy.worker.lifetime
+    if target.launch:
+        one_item = lifetime is not Lifetime.LONG_LIVED
+        stands_by = bool(policy.spare or policy.min or any(window.min for window in policy.schedule))
+        concurrency = 1 if one_item else policy.worker.concurrency
+        return TargetShape(one_item, concurrency, replaces=False, waits=stands_by)
     has_completions = target.is_batch and not target.elastic and lifetime is not Lifetime.LONG_LIVED
     one_item = has_completions or (lifetime is Lifetime.ONE_ITEM and not target.elastic)
     return TargetShape(
@@ -168,7 +173,7 @@ class _Run:
                 progress(cluster.finished)
             quiet = cluster.now - max(cluster.last_finish, start + items[-1].arrival)
             if cluster.finished == total:
-                over = pods <= (policy.min or 0) or quiet > WIND_DOWN
+                over = pods <= max(policy.min or 0, policy.spare) or quiet > WIND_DOWN
             else:
                 over = quiet > patience or cluster.now - start > 2 * MAX_SECONDS
 

@@ -1,13 +1,15 @@
 """The controller's loop in virtual time: observe the cluster, call `decide`, apply the number."""
 
+import math
 from collections import Counter
 from collections.abc import Callable
 
 from autoscaler.core.budget.ledger import Ledger
 from autoscaler.core.decide import decide
-from autoscaler.core.model.actions import OpenGates, Recount, Resize
+from autoscaler.core.model.actions import Launch, OpenGates, Recount, Resize
 from autoscaler.core.model.decision import Decision, Step
 from autoscaler.core.model.gates import Gates
+from autoscaler.core.model.launching import Template
 from autoscaler.core.model.observation import (
     ENDLESS,
     JobFacts,
@@ -19,13 +21,14 @@ from autoscaler.core.model.observation import (
 )
 from autoscaler.core.model.readings import Missing, Reading, combined, says_the_same
 from autoscaler.core.model.reasons import Reason
-from autoscaler.core.model.traits import JOB, traits_of
+from autoscaler.core.model.traits import JOB, TEMPLATE, traits_of
 from autoscaler.core.plan import History, record_recount, record_resize
 from autoscaler.policy import Mode, Policy, QueueSpec
 from autoscaler.simulator.cluster import Cluster
 from autoscaler.simulator.scraper import Scraper
 
 FINISHES_KEPT = 120.0
+_LAUNCH_TAKES = 1.0
 
 
 class Autoscaler:
@@ -54,6 +57,7 @@ class Autoscaler:
         self._pods_version = self._decided_version = -1
         self._reading: Reading | Missing | None = None
         self._finished_by_sample = 0
+        self._launched_at = self._forgotten_exit = -math.inf
         self._last: Decision | None = None
         if cluster.shape.gated:
             cluster.after_sync = lambda: self._decide(on_tick=False)
@@ -76,7 +80,7 @@ class Autoscaler:
             reading.depth + (reading.in_flight or 0) - (cluster.finished - self._finished_by_sample)
             < cluster.size
         )
-        if draining or running_dry:
+        if draining or running_dry or self._policy.target.launch:
             self._decide()
 
     def _read(self) -> Reading | Missing | None:
@@ -117,7 +121,11 @@ class Autoscaler:
         if self._on_decision is not None:
             self._on_decision(decision)
         for action in plan.actions:
-            if isinstance(action, Resize):
+            if isinstance(action, Launch):
+                self._launched_at = cluster.now
+                cluster.launch(action.size - action.before)
+                cluster.at(cluster.now + _LAUNCH_TAKES, lambda _: self._pods_finished())
+            elif isinstance(action, Resize):
                 self.history = record_resize(self.history, action, cluster.now)
                 cluster.resize(action.size, action.first.pods if action.first else ())
             elif isinstance(action, OpenGates):
@@ -128,8 +136,8 @@ class Autoscaler:
 
     def _target(self) -> Target:
         cluster, wanted = self._cluster, self._policy.target
-        while cluster.counted and cluster.counted[0].at < cluster.now - FINISHES_KEPT:
-            cluster.counted.popleft()
+        while cluster.counted and cluster.counted[0].at < cluster.now - FINISHES_KEPT - self._policy.lag:
+            self._forgotten_exit = cluster.counted.popleft().at
         running = len(cluster.running_since)
         workers = Workers(
             starting=len(cluster.active) - running,
@@ -144,6 +152,11 @@ class Autoscaler:
         cluster.startups.clear()
         cluster.runs.clear()
         start, job = cluster.settings.start, ENDLESS
+        if wanted.launch:
+            template = Template(launched_at=self._launched_at, exits_known_since=self._forgotten_exit)
+            return Target(
+                "simulated", TEMPLATE, "worker", cluster.size, workers, created_at=start, template=template
+            )
         if self._is_job:
             job = JobFacts(
                 completions=cluster.size if wanted.elastic else cluster.shape.completions,

@@ -19,7 +19,7 @@ class TargetReport:
     decision: Decision | None = None
     earlier: tuple[bytes, ...] = ()  # Encoded, which is a fraction of the size. Oldest first.
     write_failure: Finding | None = None
-    gate_failure: Finding | None = None
+    side_failure: Finding | None = None  # Of opening gates, or of cleaning up launched Jobs.
     scale_ups: int = 0
     scale_downs: int = 0
     removed_pods: int = 0
@@ -27,7 +27,7 @@ class TargetReport:
 
     @property
     def conditions(self) -> tuple[Finding, ...]:
-        decision, failure = self.decision, self.write_failure or self.gate_failure
+        decision, failure = self.decision, self.write_failure or self.side_failure
         conditions = () if decision is None else decision.conditions
         return conditions if failure is None else (*conditions, failure)
 

@@ -195,7 +195,7 @@ def target_status(report: TargetReport, *, with_decisions: bool) -> TargetStatus
     if decision is None:
         return status
     demand, job = decision.demand, decision.target.job
-    status.mode, status.dry_run = demand.policy.mode, demand.policy.dry_run
+    status.mode, status.dry_run = decision.mode, demand.policy.dry_run
     status.size, status.wanted, status.desired = decision.target.spec_size, demand.workers, decision.desired
     status.gated = job.gated
     status.min, status.max = demand.bounds.min, demand.bounds.max

@@ -46,6 +46,8 @@ FAMILIES = (
     Family("reason", "1 for the reason of the latest decision.", ("reason",)),
     Family("condition", "1 for each thing about the target that needs attention.", ("reason",)),
     Family("changes_total", "Resizes that were applied.", ("direction",)),
+    Family("launched_jobs_total", "Jobs that were launched. Only for a template."),
+    Family("failed_jobs_total", "Its Jobs that failed, or were deleted unfinished. Only for a template."),
     Family("removed_pods_total", "Started pods that a resize removed."),
     Family(
         "interrupted_pods_total", "Started pods that a resize removed, and that were not known to be idle."
@@ -63,7 +65,7 @@ def _row(report: TargetReport, decision: Decision, now: float) -> tuple[Any, ...
     missing = decision.missing
     return (
         (report.namespace, report.kind, report.name, report.policy),
-        ((policy.mode.value, "true" if policy.dry_run else "false", budget, 1),),
+        ((decision.mode, "true" if policy.dry_run else "false", budget, 1),),
         None if queue is None else queue.depth,
         None if queue is None else queue.in_flight,
         int(missing is not None and missing.reason in reasons) if policy.all_queues else None,
@@ -82,6 +84,8 @@ def _row(report: TargetReport, decision: Decision, now: float) -> tuple[Any, ...
         ((decision.reason.value, 1),),
         tuple((reason.value, 1) for reason in reasons),
         (("up", report.scale_ups), ("down", report.scale_downs)),
+        target.template and target.template.launched,
+        target.template and target.template.failed,
         report.removed_pods,
         report.interrupted_pods,
     )

@@ -75,6 +75,10 @@ def test_piped_it_tells_the_whole_story_and_keep_prints_commands_that_work(tmp_p
         # A starved Job controller can lose the race for a pod. A shrink without drain would cost about 8.
         assert int(verdict[2]) <= 2
 
+        pods = "".join(re.findall(r" pods (\d) #* +launched", text))
+        assert re.fullmatch(r"0+[1-5]+0+[1-3]+0+", pods)
+        assert "Stream: 8 Jobs for 8 items. Interrupted items: 0\n" in text
+
         commands = re.findall(r"^  \S.* ((?:status|explain|scale) .*)$", text, re.MULTILINE)
         for command, said in zip(commands, ["job/encode", "> goal", "has 5 ready"], strict=True):
             outcome = invoke(*shlex.split(command))

@@ -68,6 +68,13 @@ class ChartAccount:
         self._grant(api, f"controller-{resource}.{group}", one(render(values), "ClusterRole")["rules"])
         self._wait_until_allowed(api, "list", resource, group=group)
 
+    def allow_launching(self, api):
+        """What `rbac.createJobs` grants, in the client's namespace."""
+        self._grant(
+            api, "controller-launches", one(render({"rbac": {"createJobs": True}}), "ClusterRole")["rules"]
+        )
+        self._wait_until_allowed(api, "create", "jobs", group="batch")
+
     def _grant(self, api, name, rules):
         binding = one(self._objects, "RoleBinding", "-lease")
         metadata = {"name": name}

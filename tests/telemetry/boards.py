@@ -8,9 +8,10 @@ from prometheus_client.parser import text_string_to_metric_families
 from autoscaler.core.budget.ledger import Ledger
 from autoscaler.core.decide import decide
 from autoscaler.core.model.gates import Gates
+from autoscaler.core.model.launching import Template
 from autoscaler.core.model.observation import JobFacts, Observation, Target
 from autoscaler.core.model.readings import Reading, combined
-from autoscaler.core.model.traits import JOB, REPLICA_SET
+from autoscaler.core.model.traits import JOB, REPLICA_SET, TEMPLATE
 from autoscaler.core.plan import History
 from autoscaler.policy import parse_policy
 from autoscaler.telemetry.reports import TargetReport
@@ -63,6 +64,18 @@ def queues_report(bulk=None):
     observation = Observation(queue, (Target("both", REPLICA_SET, "both", 1),))
     [decision] = decide(SEVERAL, observation, History(), NOW).decisions
     return TargetReport("team", "Deployment", "both", "scaling/both", decision)
+
+
+def template_report():
+    policy = parse_policy(
+        "{target: {kind: CronJob, name: render, launch: true}, "
+        "queue: {depth: a}, goal: {itemsPerWorker: 1}, max: 9}"
+    )
+    observation = Observation(
+        Reading(3, NOW, NOW), (Target("render", TEMPLATE, "render", 0, template=Template()),)
+    )
+    [decision] = decide(policy, observation, History(), NOW).decisions
+    return TargetReport("team", "CronJob", "render", "scaling/render", decision)
 
 
 def samples(text):

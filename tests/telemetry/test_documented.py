@@ -12,7 +12,7 @@ from autoscaler.telemetry.metrics import ERROR_SOURCES, WRITE_OUTCOMES
 from autoscaler.telemetry.reports import BudgetReport, PolicyReport
 from autoscaler.telemetry.status import status_schema
 from autoscaler.telemetry.target_metrics import TARGET_LABELS
-from tests.telemetry.boards import deployment_report, job_report, queues_report, samples
+from tests.telemetry.boards import deployment_report, job_report, queues_report, samples, template_report
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs" / "metrics.md").read_text()
@@ -53,7 +53,7 @@ def documented_metrics():
 
 
 async def test_the_metrics_and_their_labels(http, board, metrics):
-    board.target_reports = [job_report(), queues_report()]
+    board.target_reports = [job_report(), queues_report(), template_report()]
     board.target_reports[0].write_failure = Finding(Reason.WRITE_FAILED, "403")
     board.policy_reports = [
         PolicyReport("team", "p", False, False, 0, (Finding(Reason.INVALID_POLICY, ""),), ())

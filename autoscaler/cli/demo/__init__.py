@@ -15,7 +15,7 @@ def command(
         bool, typer.Option("--keep", help="Leave the cluster up afterwards, to try commands on.")
     ] = False,
 ) -> None:
-    """Scale a Job on a real local control plane, in a minute.
+    """Scale a Job, then launch Jobs for a stream, on a real local control plane.
 
     Needs Linux and the demo extra, but no cluster and no containers. It never reads your kubeconfig.
     """

@@ -26,6 +26,7 @@ class DemoCluster:
 
     def __init__(self, sandbox: Sandbox, namespace: str = "default") -> None:
         self._jobs = f"/apis/batch/v1/namespaces/{namespace}/jobs"
+        self._cron_jobs = f"/apis/batch/v1/namespaces/{namespace}/cronjobs"
         self._config_maps = f"/api/v1/namespaces/{namespace}/configmaps"
         self._http = httpx.AsyncClient(
             base_url=sandbox.api_url,
@@ -52,11 +53,27 @@ class DemoCluster:
             self._jobs, {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name}, "spec": spec}
         )
 
+    async def create_template(self, name: str) -> None:
+        pod = {"restartPolicy": "Never", "containers": [{"name": "worker", "image": "worker"}]}
+        job = {"backoffLimit": 0, "template": {"metadata": {"labels": {"app": name}}, "spec": pod}}
+        spec = {"suspend": True, "schedule": "@yearly", "jobTemplate": {"spec": job}}
+        await self._apply(
+            self._cron_jobs,
+            {"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": name}, "spec": spec},
+        )
+
     async def apply_policy(
-        self, job: str, queue: Queue, items_per_worker: int, most: int, *, stabilize: str
+        self,
+        job: str,
+        queue: Queue,
+        items_per_worker: int,
+        most: int,
+        *,
+        stabilize: str = "0s",
+        launch: bool = False,
     ) -> None:
         policy = {
-            "target": {"kind": "Job", "name": job},
+            "target": {"kind": "CronJob" if launch else "Job", "name": job, "launch": launch},
             "queue": {"depth": queue.depth_query, "inFlight": queue.in_flight_query},
             "goal": {"itemsPerWorker": items_per_worker},
             "max": most,

@@ -13,7 +13,8 @@ from autoscaler.cli.demo.cluster import DemoCluster
 from autoscaler.cli.demo.playground import MANAGED_JOB, MANUAL_JOB, Playground
 from autoscaler.cli.demo.scenario import JOB, Moment, Scenario
 from autoscaler.cli.demo.screen import Frame
-from autoscaler.cli.demo.view import PlainView
+from autoscaler.cli.demo.stream import NARRATION, TEMPLATE, Stream, StreamState
+from autoscaler.cli.demo.view import PlainView, StreamLines
 from autoscaler.controller.process.controller import Controller, StartError
 from autoscaler.controller.runtime.settings import ControllerSettings
 from autoscaler.sandbox import Node, Sandbox, SandboxError
@@ -59,7 +60,7 @@ async def perform(sandbox: Sandbox, node: Node, view: PlainView, *, keep: bool) 
 
 
 class _Show:
-    """The scenario and then the playground, shown in a view."""
+    """The two stories and then the playground, shown in a view."""
 
     def __init__(
         self, sandbox: Sandbox, node: Node, cluster: DemoCluster, controller: Controller, view: PlainView
@@ -88,6 +89,7 @@ class _Show:
             f"Interrupted items: {len(ledger.disturbed)}",
             lossless=not ledger.disturbed,
         )
+        await self._stream()
         self.over = True
         if keep:
             playground = Playground(self._cluster, self._node)
@@ -95,6 +97,21 @@ class _Show:
             await self._until_decided(MANAGED_JOB)
             print(self._invitation(), flush=True)
             await playground.play()
+
+    async def _stream(self) -> None:
+        stream, lines = Stream(self._cluster, self._node), StreamLines()
+        print(f"\n{NARRATION}", flush=True)
+        await stream.prepare()
+        await self._until_decided(TEMPLATE)
+
+        def draw(seconds: float, state: StreamState) -> None:
+            target = self._target(TEMPLATE)
+            lines.draw(seconds, state, target.reason if target else "")
+
+        await stream.play(draw)
+        state, interrupted = stream.state, sum(item.queue == TEMPLATE for item in self._node.ledger.disturbed)
+        verdict = f"Stream: {state.launched} Jobs for {state.done} items. Interrupted items: {interrupted}"
+        self._view.conclude(verdict, lossless=not interrupted)
 
     def _draw(self, moment: Moment) -> None:
         self._view.draw(Frame(moment, self._target(JOB)))
@@ -108,7 +125,7 @@ class _Show:
         while (target := self._target(name)) is None or target.queue is None:
             if time.monotonic() > deadline:
                 why = target.message if target else self._controller.why_not_ready() or "it is not leading"
-                raise SandboxError(f"the controller has not read the queue of job/{name}: {why}")
+                raise SandboxError(f"the controller has not read the queue of {name}: {why}")
             await asyncio.sleep(0.1)
 
     def _invitation(self) -> str:

@@ -10,6 +10,7 @@ from rich.text import Text
 
 from autoscaler.cli.demo.scenario import COMPLETIONS, NARRATION, Act
 from autoscaler.cli.demo.screen import Frame, Screen
+from autoscaler.cli.demo.stream import StreamState
 from autoscaler.text import printable
 
 _QUIET_SECONDS = 3.0
@@ -49,6 +50,22 @@ class PlainView:
 
     def conclude(self, verdict: str, *, lossless: bool) -> None:
         print(f"\n{verdict}", flush=True)
+
+
+class StreamLines:
+    """The stream's story, in any view: a line for each change."""
+
+    def __init__(self) -> None:
+        self._last: tuple[StreamState, str] | None = None
+
+    def draw(self, seconds: float, state: StreamState, reason: str) -> None:
+        if (state, reason) != self._last:
+            self._last = (state, reason)
+            print(
+                f"{seconds:4.0f}s  queue {state.waiting}  pods {state.pods} {'#' * state.pods:<5}  "
+                f"launched {state.launched}  done {state.done}  {printable(reason)}",
+                flush=True,
+            )
 
 
 class LiveView(PlainView):

@@ -23,14 +23,13 @@ async def look_up(leaders: Leaders, kind: str, name: str) -> Status:
         kind = (await Discovery(leaders.client).resolve_kind(kind)).kind
     else:
         kind = TargetSpec.model_validate({"kind": kind, "name": name}).kind
-    if kind == "CronJob":
+    status = await leaders.read(name=name)
+    status.targets = [target for target in status.targets if _answers_to(target.kind, kind)]
+    if kind == "CronJob" and not status.targets:  # It is no template, so its Jobs are the targets.
         status = await leaders.read(kind="Job")
         runs, status.targets = await _runs_of(leaders, name, status.targets), []
         for run in runs:
             status.targets += (await leaders.read(kind="Job", name=run)).targets
-    else:
-        status = await leaders.read(name=name)
-        status.targets = [target for target in status.targets if _answers_to(target.kind, kind)]
     if not status.targets:
         raise CommandError(await _why_not(leaders, kind, name))
     held_by = {(target.namespace, target.policy) for target in status.targets}

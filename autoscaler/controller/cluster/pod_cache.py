@@ -33,6 +33,7 @@ class PodCache(Cache):
         self._was_broken = False
         self._records: dict[str, PodRecord] = {}
         self._by_owner: dict[str, PodSet] = {}
+        self._pools: dict[str, PodSet] = {}  # By owner: a set that several owners' pods are in as well.
         self._by_selector: SelectorIndex[PodSet] = SelectorIndex()
         self.informer = Informer(
             services,
@@ -54,6 +55,20 @@ class PodCache(Cache):
         if uid not in self._by_owner:
             self._by_owner[uid] = PodSet()
         return self._by_owner[uid]
+
+    def find_owned_by(self, uid: str) -> PodSet | None:
+        return self._by_owner.get(uid)
+
+    def pool(self, owner: str, pods: PodSet) -> None:
+        self._pools[owner] = pods
+        if owner in self._by_owner:
+            pods.take_in(self._by_owner[owner], self._clock.now())
+
+    def unpool(self, owner: str, pods: PodSet) -> None:
+        if self._pools.get(owner) is pods:
+            del self._pools[owner]
+            for uid in list(self._by_owner[owner].living) if owner in self._by_owner else ():
+                pods.remove(uid, self._clock.now())
 
     def selected_by(self, selector: Selector) -> PodSet:
         pods = PodSet()
@@ -78,6 +93,8 @@ class PodCache(Cache):
         if record is None:
             return []
         owned = [self.owned_by(record.owner)] if record.owner else []
+        if record.owner in self._pools:
+            owned.append(self._pools[record.owner])
         return [*owned, *self._by_selector.matching(record.labels)] if record.labels else owned
 
     def _changed(self, pod: kube.Pod) -> None:

@@ -29,6 +29,7 @@ class PodRecord(Struct, frozen=True, gc=False):
     succeeded: bool
     terminating: bool
     unschedulable: bool
+    trouble: str | None
     tracked: bool  # It has the finalizer that the Job controller removes when it has dealt with a pod.
     released_at: float | None  # When we saw that finalizer go.
     evicted: bool
@@ -83,6 +84,7 @@ def record_of(
         unschedulable=scheduled is not None
         and scheduled.status == "False"
         and scheduled.reason != "SchedulingGated",
+        trouble=status.trouble,
         tracked=tracked,
         released_at=released_at,
         evicted=metadata.deletion_timestamp is not None and status.is_true("DisruptionTarget"),

@@ -1,5 +1,6 @@
 """The pods of one workload, and what they have lately done."""
 
+from collections.abc import Container
 from typing import Protocol
 
 from msgspec.structs import replace
@@ -74,6 +75,21 @@ class PodSet:
         """Whether there is nothing to observe."""
         return not (self.living or self._finishes or self._runs or self._startups)
 
+    @property
+    def ended(self) -> int:
+        """How many have lately ended by themselves."""
+        return len(self._finishes)
+
+    @property
+    def has_succeeded(self) -> bool:
+        return any(end.succeeded for end in self._finishes.values())
+
+    def take_in(self, other: "PodSet", now: float) -> None:
+        """Start with what is known of another set's pods, whose changes are to come here too."""
+        self._finishes |= other._finishes
+        for uid, pod in other.living.items():
+            self.update(uid, None, pod, now)
+
     def update(self, uid: str, old: PodRecord | None, new: PodRecord, now: float) -> None:
         self.members += old is None
         self._note_event(now)
@@ -133,13 +149,18 @@ class PodSet:
         if self.listener is not None:
             self.listener.pods_changed(now)
 
-    def observe(self, now: float, *, known: bool, with_pods: bool, lag: float) -> Workers:
-        """Hands over the measurements made since the last call. `lag` is that of the policy's queue."""
+    def observe(
+        self, now: float, *, known: bool, with_pods: bool, lag: float, written_off: Container[str] = ()
+    ) -> Workers:
+        """Hands over the measurements made since the last call.
+
+        `lag` is that of the policy's queue. The pods of `written_off` owners count as terminating.
+        """
         self.forget_finishes(now - REMEMBER_FINISHES - lag)
         if known and self.is_quiet and not self._last_failure:
             return NO_WORKERS
         admitted = [pod for pod in self.living.values() if not pod.gated]
-        active = [pod for pod in admitted if not pod.terminating]
+        active = [pod for pod in admitted if not pod.terminating and pod.owner not in written_off]
         unscheduled = [pod for pod in active if pod.stage is PodStage.UNSCHEDULED]
         running_since = tuple(pod.running_since for pod in active if pod.running_since is not None)
         queued_since = tuple(pod.created_at for pod in unscheduled if not pod.unschedulable)

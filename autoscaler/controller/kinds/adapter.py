@@ -88,6 +88,10 @@ class Workload(ABC):
         """Itself, and the CronJob through which a policy may claim it too."""
         return Claimable(kind_of(self.ref.resource), self.ref.name, self.labels), None
 
+    def serves(self, policy: Policy) -> bool:
+        """A CronJob's policy has either the CronJob for its target, or the CronJob's Jobs."""
+        return not policy.target.launch
+
     def queue_name(self, policy: Policy) -> str:
         """The name by which `queue.seriesLabel` finds its queue."""
         return self.ref.name
@@ -121,6 +125,9 @@ class Workload(ABC):
     @abstractmethod
     async def reread(self, priority: Priority) -> None:
         """Get ahead of the watch. Raises KubeError."""
+
+    async def expire(self, names: tuple[str, ...], guard: Guard) -> None:  # noqa: B027 - only templates do.
+        """Have these finished Jobs of its own deleted soon. Raises KubeError."""
 
     def note_removal(self, pod: PodRecord, mode: Mode) -> None:  # noqa: B027 - most kinds learn nothing.
         """A shrink of ours has removed a started pod."""

@@ -13,6 +13,7 @@ from autoscaler.controller.kinds.adapter import Adapter, Claims, Workload, is_ol
 from autoscaler.controller.kinds.job_facts import cron_job_of, facts_of
 from autoscaler.controller.runtime.services import Services
 from autoscaler.core.model.actions import Resize
+from autoscaler.core.model.launching import TEMPLATE_LABEL
 from autoscaler.core.model.observation import Finish, JobPhase, Target
 from autoscaler.core.model.traits import JOB
 from autoscaler.core.shrink.drain.timer import JobTimer
@@ -155,6 +156,9 @@ class JobAdapter(Adapter[JobWorkload]):
 
     def _changed(self, item: kube.Job) -> None:
         metadata = item.metadata
+        if TEMPLATE_LABEL in metadata.labels:  # It is one worker of its template, and no target.
+            self.remove(metadata.uid)
+            return
         if (workload := self.by_uid.get(metadata.uid)) is None:
             workload = self.by_uid[metadata.uid] = JobWorkload(self, metadata)
         # A new list is believed whatever its versions, as they start over when etcd is restored.

@@ -5,7 +5,7 @@ from autoscaler.core.model.gates import GATE
 from autoscaler.core.model.observation import JobFacts, JobPhase
 
 _BUILT_IN_CONTROLLER = "kubernetes.io/job-controller"
-_KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
+KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
 _KUEUE_ELASTIC = "kueue.x-k8s.io/elastic-job"
 
 
@@ -61,7 +61,7 @@ def _manager(job: kube.Job) -> str | None:
     metadata, owner = job.metadata, job.metadata.controller
     if owner is not None and owner.kind == "JobSet" and owner.api_version.startswith("jobset.x-k8s.io/"):
         return "JobSet"
-    queued = _KUEUE_QUEUE in metadata.labels or _KUEUE_QUEUE in metadata.annotations
+    queued = KUEUE_QUEUE in metadata.labels or KUEUE_QUEUE in metadata.annotations
     # The annotation of the same name only asks. Kueue adds its gate if its elastic feature is on.
     return "Kueue" if queued and not _has_gate(job, _KUEUE_ELASTIC) else None
 

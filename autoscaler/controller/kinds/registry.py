@@ -7,6 +7,7 @@ from autoscaler.controller.cluster.caches import Caches
 from autoscaler.controller.kinds.adapter import Adapter, Claims, Workload, kind_of
 from autoscaler.controller.kinds.job import JobAdapter
 from autoscaler.controller.kinds.scalable import ScalableAdapter
+from autoscaler.controller.kinds.template import TemplateAdapter
 from autoscaler.controller.runtime.services import Services
 from autoscaler.kube import CRON_JOBS, JOBS, Resource
 from autoscaler.policy import Policy
@@ -19,7 +20,11 @@ def known_resource(policy: Policy) -> Resource | None:
     return JOBS if policy.target.kind == JOBS.kind else CRON_JOBS
 
 
-def open_adapter(services: Services, caches: Caches, resource: Resource, claims: Claims) -> Adapter[Any]:
+def open_adapter(
+    services: Services, caches: Caches, resource: Resource, policy: Policy, claims: Claims
+) -> Adapter[Any]:
+    if policy.target.launch:
+        return caches.open(kind_of(CRON_JOBS), lambda: TemplateAdapter(services, caches, claims))
     if resource in (JOBS, CRON_JOBS):
         return caches.open(kind_of(JOBS), lambda: JobAdapter(services, caches, claims))
     return caches.open(kind_of(resource), lambda: ScalableAdapter(services, caches, resource, claims))

@@ -64,6 +64,8 @@ class ManagedPolicy:
             policy.target.api_version,
         ):
             self.resource = None
+        if old is not None and old.target.launch != policy.target.launch:
+            mandate.informers = ()  # Until the next rematch it holds targets of the other sort.
         self._apply_refusals(policy)
         if (old, old_refusals, old_hold) == (policy, poller.refusals, mandate.hold):
             return
@@ -181,7 +183,7 @@ class ManagedPolicy:
         if (
             self.is_caretaker
             or target.name is None
-            or target.kind == "CronJob"
+            or (target.kind == "CronJob" and not target.launch)
             or Reason.POLICY_CONFLICT in self.versions.problems
         ):
             self._found_targets()

@@ -87,7 +87,9 @@ class Namespace:
         if policy is not None and resource is not None:
             precedence = Precedence(math.inf if managed.is_caretaker else versions.created_at, versions.name)
             self._ownership.add(managed, precedence, kind_of(resource), policy.target)
-            informers = open_adapter(self._services, self._caches, resource, self).informers_for(policy)
+            informers = open_adapter(self._services, self._caches, resource, policy, self).informers_for(
+                policy
+            )
         if informers != managed.mandate.informers:
             self._check_informers(managed, informers)
 
@@ -106,12 +108,15 @@ class Namespace:
             return
         ref = workload.ref
         key, holding = queue_key(owner.policy, workload), self._holdings.get(ref.uid)
-        if holding is None or (holding.owner, holding.key) != (owner, key):
+        if not workload.serves(owner.policy):
+            self._release(workload)
+        elif holding is None or (holding.owner, holding.key) != (owner, key):
             state = TargetState(workload, owner.mandate) if holding is None else holding.state
             if holding is not None:
                 holding.owner.release(state, holding.key, for_good=False)
-            holding = self._holdings[ref.uid] = _Holding(state, owner, key, owner.adopt(state, key))
-        workload.follow(holding.reconciler)
+            self._holdings[ref.uid] = _Holding(state, owner, key, owner.adopt(state, key))
+        if ref.uid in self._holdings:
+            workload.follow(self._holdings[ref.uid].reconciler)
         if claims and not next(self._ownership.ranked(claims)).is_caretaker:
             message = f"{ref.resource.kind}/{ref.name} belongs to policy {owner.versions.name}"
             self._contested[ref.uid] = (claims, message)

@@ -141,4 +141,6 @@ class Poller:
         """A sample's age matters only where it is set against what pods have done since."""
         if any(goal.max_wait for goal in policy.goals) or policy.mode is Mode.IDLE:
             return True
+        if policy.target.launch and not all(each.is_idle for each in self.reconcilers.values()):
+            return True  # However long ago a worker ended, the sample may be older.
         return any(now - each.pods_changed_at < REMEMBER_FINISHES for each in self.reconcilers.values())

@@ -61,6 +61,12 @@ class Reconciler:
         return len(self._states)
 
     @property
+    def is_idle(self) -> bool:
+        """Whether its queue was empty, and nothing has happened since."""
+        queue = self._reading
+        return self._steady and isinstance(queue, Reading) and not queue.depth and not queue.in_flight
+
+    @property
     def cost(self) -> float:
         policy = self._mandate.policy
         return policy.budget.cost if policy and policy.budget else 1.0

@@ -44,7 +44,7 @@ class Reporter:
 
     def forget(self) -> None:
         self._warned = ()
-        self.report.decision = self.report.write_failure = self.report.gate_failure = None
+        self.report.decision = self.report.write_failure = self.report.side_failure = None
 
     def decided(self, decision: Decision) -> None:
         report, dry_run = self.report, decision.demand.policy.dry_run
@@ -83,13 +83,13 @@ class Reporter:
             self._warn(failure)
         self.report.write_failure = failure
 
-    def gates_handled(self, error: Exception | None) -> None:
+    def side_write_ended(self, error: Exception | None) -> None:
         failure = None if error is None else Finding(Reason.WRITE_FAILED, str(error))
         if failure is not None:
             self._mandate.services.metrics.errors.labels("write").inc()
-            if self.report.gate_failure is None:
+            if self.report.side_failure is None:
                 self._warn(failure)
-        self.report.gate_failure = failure
+        self.report.side_failure = failure
 
     def removed_by_another(self, field: str, before: int, after: int) -> None:
         message = (

@@ -11,12 +11,13 @@ from autoscaler.controller.kinds.adapter import Workload
 from autoscaler.controller.reconcile.mandate import Mandate
 from autoscaler.controller.reconcile.removals import Removals
 from autoscaler.controller.reconcile.reporting import Reporter
-from autoscaler.core.model.actions import Action, OpenGates, Recount, Resize
+from autoscaler.core.model.actions import Action, Expire, OpenGates, Recount, Resize
 from autoscaler.core.model.decision import Decision
 from autoscaler.core.model.gates import Admission
 from autoscaler.core.model.history import TargetHistory
 from autoscaler.core.model.observation import NOTHING_PENDING, JobPhase, Target
 from autoscaler.core.model.reasons import Reason
+from autoscaler.core.model.traits import Victims
 from autoscaler.core.plan import after_resize
 from autoscaler.core.shrink.gate import after_gate_replies, after_recount
 from autoscaler.kube import Guard, KubeError, Transient
@@ -28,6 +29,7 @@ class TargetState:
     """A target that a policy holds. Only the reconciler of its queue calls what changes it."""
 
     __slots__ = (
+        "_expiry",
         "_gate_write",
         "_history",
         "_mandate",
@@ -47,6 +49,7 @@ class TargetState:
         self._write = Write()
         # Apart, so that a failing resize keeps no gate shut.
         self._gate_write = Write() if workload.job.gated else None
+        self._expiry: Write | None = None  # Apart too, and no decision waits for it.
         self._size = workload.size  # As last seen or written, to tell another writer's shrink.
         self._removals: Removals | None = None
         self._reporter = Reporter(workload.ref, mandate)
@@ -107,7 +110,7 @@ class TargetState:
         ):
             self._size = size
             is_ours = decision and not decision.demand.left_alone and not decision.demand.policy.dry_run
-            if decision and is_ours and size < before:
+            if decision and is_ours and size < before and workload.traits.victims is not Victims.NONE:
                 deleted += self._open_removals().expect_foreign(
                     before, size, decision.demand.policy.mode, now
                 )
@@ -155,6 +158,11 @@ class TargetState:
                 services, self.workload, action, is_wanted, lambda: self._expect_removals(action)
             )
             services.chores.spawn(self._await_outcome(action, sending), "write")
+        elif isinstance(action, Expire):
+            self._expiry = self._expiry or Write()
+            if self._expiry.phase(services.clock.now()) is Phase.IDLE:
+                self._expiry.start(action, self.workload.version)
+                services.chores.spawn(self._expire(action, self._expiry, is_wanted), "expire")
         else:
             assert self._gate_write is not None
             self._gate_write.start(action, self.workload.version)
@@ -187,11 +195,23 @@ class TargetState:
                 self._admit(lambda each: after_recount(each, *counts))
         except Exception as raised:
             error = raised
+        self._end_side_write(write, error)
+
+    async def _expire(self, action: Expire, write: Write, is_wanted: Guard) -> None:
+        try:
+            await self.workload.expire(action.jobs, is_wanted)
+        except Exception as error:
+            self._end_side_write(write, error)
+        else:
+            self._end_side_write(write, None)
+
+    def _end_side_write(self, write: Write, error: Exception | None) -> None:
+        services = self._mandate.services
         outcome = write.end(error, services.clock.now())
         if error is not None and not isinstance(error, KubeError):
             services.supervisor.report(error)
         elif outcome is not Outcome.WITHDRAWN and self.workload.is_readable:
-            self._reporter.gates_handled(error)
+            self._reporter.side_write_ended(error)
         self.workload.changed()
 
     def _admit(self, change: Callable[[Admission], Admission]) -> None:

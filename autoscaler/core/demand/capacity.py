@@ -17,9 +17,12 @@ def _uncreated(target: Target) -> int:
     if not workers.known or (job.phase is JobPhase.RUNNING and job.started_at is None):
         return 0
     size = min(target.current, target.spec_size)
+    if target.template is not None:
+        size -= target.template.retrying + target.template.suspended
     expected = size if job.remaining is None else min(size, job.remaining)
-    # A pod that has just succeeded is about to be replaced or counted.
-    return max(expected - workers.active - workers.gated - workers.uncounted_successes, 0)
+    # A pod that has just succeeded is about to be replaced or counted. A template's has left its size.
+    leaving = workers.uncounted_successes if target.template is None else 0
+    return max(expected - workers.active - workers.gated - leaving, 0)
 
 
 def track_shortfall(history: TargetHistory, target: Target, now: float) -> TargetHistory:
@@ -59,4 +62,4 @@ def blockage(history: TargetHistory, target: Target, now: float) -> Finding | No
 def stops_growth(blocked: Finding | None, target: Target) -> bool:
     """Asking a Job for more would only store up a surge. Pending pods, though, are what brings new nodes."""
     uncreated = blocked is not None and blocked.reason is not Reason.UNSCHEDULABLE
-    return uncreated and target.traits.runs_to_completion
+    return uncreated and (target.traits.runs_to_completion or target.template is not None)

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from autoscaler.core.budget.fairness import Claim, fair_shares
 from autoscaler.core.demand import bounds as limits
-from autoscaler.core.demand import smoothing
+from autoscaler.core.demand import launching, smoothing
 from autoscaler.core.demand.backlog import abandoned_backlog
 from autoscaler.core.demand.capacity import blockage, stops_growth, track_shortfall
 from autoscaler.core.demand.draft import Draft
@@ -37,11 +37,18 @@ def demands(
     live = [draft for draft in drafts if not draft.left_alone]
     if live:
         set_goals(policy, observation, learned, drafts, now)
+    if policy.target.launch:
+        launching.count_busy_workers(policy, observation, live)
     for draft in live:
         _smooth(policy, draft, now)
-    _avoid_surplus(policy, observation, drafts)
+    if policy.target.launch:
+        launching.launch_only_for_items(policy, observation, drafts)
+    else:
+        _avoid_surplus(policy, observation, drafts)
     for draft in live:
         _limit(policy, draft, now)
+        if draft.target.template is not None:
+            launching.apply_brake(observation, draft, draft.target.template, now)
     for draft in drafts:
         add_outlook(policy, observation, learned, draft, now)
     if not live:
@@ -63,6 +70,8 @@ def _begin(
             draft.conditions.append(finding)
         return draft
     history = count_reverts(history or _first_history(observation, target), target.spec_size, now)
+    if target.template is not None:
+        history = launching.follow_template(history, target, target.template, now)
     history = track_shortfall(history, target, now)
     draft = Draft(target, bounds, history, blocked=blockage(history, target, now))
     if draft.blocked is not None:
@@ -90,6 +99,7 @@ _NEEDS_ATTENTION = frozenset(
         Reason.BUDGET_UNAVAILABLE,
         Reason.TARGET_UNREADABLE,
         Reason.INVALID_POLICY,
+        Reason.INVALID_TEMPLATE,
     )
 )
 
@@ -99,7 +109,10 @@ def _smooth(policy: Policy, draft: Draft, now: float) -> None:
     urgent = draft.urgent or draft.missing is not None  # A hold must not be rounded down to the last goal.
     draft.add(smoothing.tolerate(draft.workers, accepted, policy.tolerance, draft.bounds, urgent=urgent))
     draft.history = smoothing.remember(draft.history, draft.workers, policy, now)
-    draft.add_passing(smoothing.stabilize(draft.history, current, policy))
+    launched = draft.history.launching
+    if launched is None or draft.workers > current:  # A template has no shrink to put off.
+        draft.add_passing(smoothing.stabilize(draft.history, current, policy))
+    current = current if launched is None else launched.level
     draft.add_passing(smoothing.limit_rate(draft.workers, current, draft.history, policy, now))
 
 

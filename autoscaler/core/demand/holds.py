@@ -27,6 +27,8 @@ def reason_to_leave_alone(policy: Policy, target: Target, policy_hold: Finding |
         return Finding(Reason.HPA_CONFLICT, message)
     if target.unreadable is not None:
         return Finding(Reason.TARGET_UNREADABLE, target.unreadable)
+    if target.template is not None and target.template.problem is not None:
+        return Finding(Reason.INVALID_TEMPLATE, target.template.problem)
     return policy_hold or _job_reason(policy, target)
 
 

@@ -7,6 +7,7 @@ is as old as its scrape, so it is corrected by what the pods have done since.
 import math
 from collections.abc import Sequence
 
+from autoscaler.core.goals.ratio import least_per_worker
 from autoscaler.core.model.observation import Target, is_one_item
 from autoscaler.core.model.readings import Reading, sure_readings
 from autoscaler.policy import Policy
@@ -30,15 +31,7 @@ def _with_an_item(policy: Policy, reading: Reading, targets: Sequence[Target]) -
             items += sum(began <= since for began in workers.running_since)
             items -= sum(end.began is not None and end.began > since for end in done)
     # A policy may ask for several workers an item.
-    return max(math.ceil(items / _least_per_worker(policy, reading)), 0)
-
-
-def _least_per_worker(policy: Policy, reading: Reading) -> float:
-    filled = {
-        name for name, part in reading.parts if isinstance(part, Reading) and (part.depth or part.in_flight)
-    }
-    goals = (policy.goal, *(queue.goal for queue in policy.queues if queue.name in filled))
-    return min(1, *(goal.items_per_worker or 1 for goal in goals))
+    return max(math.ceil(items / least_per_worker(policy, reading)), 0)
 
 
 def places_in_use(target: Target) -> int:

@@ -31,6 +31,17 @@ class Resize(Struct, frozen=True, gc=False):
         return self.decision.follows_cap(self.size)
 
 
+class Launch(Resize, frozen=True, gc=False):
+    """Creating Jobs from a template, until it has `size` unfinished ones."""
+
+
+class Expire(Struct, frozen=True, gc=False):
+    """Having Kubernetes delete these successful Jobs soon."""
+
+    decision: Decision
+    jobs: tuple[str, ...]
+
+
 class OpenGates(Struct, frozen=True, gc=False):
     """Letting these pods start."""
 
@@ -45,4 +56,4 @@ class Recount(Struct, frozen=True, gc=False):
     thorough: bool  # Finished pods too, which may be thousands.
 
 
-Action = Resize | OpenGates | Recount
+Action = Resize | Expire | OpenGates | Recount

@@ -27,6 +27,7 @@ class Step(StrEnum):
     BOUNDS = "bounds"
     PIN = "pin"
     CAP = "cap"
+    BRAKE = "brake"
     BUDGET = "budget"
     PACE = "pace"
     FLOOR = "floor"
@@ -110,6 +111,11 @@ class Decision(Struct, frozen=True, gc=False):
     @property
     def desired(self) -> int:
         return self.stages[-1].workers
+
+    @property
+    def mode(self) -> str:
+        """How the target shrinks."""
+        return "launch" if self.target.template is not None else self.demand.policy.mode.value
 
     @property
     def changes_target(self) -> bool:

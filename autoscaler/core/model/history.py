@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from autoscaler.core.model.gates import Admission
+from autoscaler.core.model.launching import LaunchHistory
 
 RATE_PERIOD = 60.0
 
@@ -29,6 +30,7 @@ class TargetHistory(Struct, frozen=True, gc=False):
     held_at: int = 0
     filling: tuple[int, int, float] | None = None  # The fewest unfilled places, of what size, and since when.
     admission: Admission | None = None
+    launching: LaunchHistory | None = None
 
     def recent_changes(self, now: float) -> list[tuple[float, int]]:
         return [(at, step) for at, step in self.changes if now - at < RATE_PERIOD]

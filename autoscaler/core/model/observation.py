@@ -10,6 +10,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from autoscaler.core.model.gates import Gates
+from autoscaler.core.model.launching import Template
 from autoscaler.core.model.readings import Missing, Reading
 from autoscaler.core.model.reasons import Reason
 from autoscaler.core.model.traits import Traits
@@ -166,7 +167,7 @@ class Target(Struct, frozen=True, gc=False):
     uid: str
     traits: Traits
     name: str
-    current: int  # spec.parallelism or spec.replicas
+    current: int  # spec.parallelism, spec.replicas, or a template's unfinished Jobs
     workers: Workers = NO_WORKERS
     job: JobFacts = ENDLESS
     annotations: Annotations = NO_ANNOTATIONS
@@ -181,6 +182,7 @@ class Target(Struct, frozen=True, gc=False):
     in_flux: bool = False
     gates: Gates | None = None  # With them, `decide` may put the number of admitted pods in `current`.
     first_ordinal: int = 0
+    template: Template | None = None
 
     @property
     def spec_size(self) -> int:
@@ -220,4 +222,4 @@ def counts_completions(policy: Policy, target: Target) -> bool:
 def is_one_item(policy: Policy, target: Target) -> bool:
     if policy.worker.lifetime is not None:
         return policy.worker.lifetime is Lifetime.ONE_ITEM
-    return counts_completions(policy, target)
+    return target.template is not None or counts_completions(policy, target)

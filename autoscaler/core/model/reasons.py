@@ -57,6 +57,11 @@ class Reason(StrEnum):
     PODS_UNKNOWN = "PodsUnknown"
     CONTESTED = "Contested"
 
+    # The brake on launching
+    WORKERS_FAILING = "WorkersFailing"
+    WORKERS_EXITING = "WorkersExiting"
+    ITEMS_ABANDONED = "ItemsAbandoned"
+
     # Capacity that does not arrive
     PODS_NOT_CREATED = "PodsNotCreated"
     UNSCHEDULABLE = "Unschedulable"
@@ -73,6 +78,7 @@ class Reason(StrEnum):
     SEALED = "Sealed"
     MANAGED_ELSEWHERE = "ManagedElsewhere"
     HPA_CONFLICT = "HPAConflict"
+    INVALID_TEMPLATE = "InvalidTemplate"
     NOT_ELASTIC = "NotElastic"
     BUDGET_UNAVAILABLE = "BudgetUnavailable"
     TARGET_UNREADABLE = "TargetUnreadable"

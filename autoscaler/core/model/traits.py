@@ -11,6 +11,7 @@ class Victims(Enum):
     ITS_CHOICE = auto()
     LOWEST_COST = auto()  # Within a stage of starting up, by the deletion cost that we can set.
     HIGHEST_ORDINALS = auto()
+    NONE = auto()  # Its workers leave by themselves.
 
 
 class Traits(Struct, frozen=True, gc=False):
@@ -25,6 +26,7 @@ JOB = Traits("parallelism", runs_to_completion=True)
 REPLICA_SET = Traits(victims=Victims.LOWEST_COST)
 STATEFUL_SET = Traits(victims=Victims.HIGHEST_ORDINALS)
 SCALABLE = Traits()
+TEMPLATE = Traits("unfinished Jobs", victims=Victims.NONE)
 
 _BUILT_IN = {"Job": JOB, "Deployment": REPLICA_SET, "ReplicaSet": REPLICA_SET, "StatefulSet": STATEFUL_SET}
 

@@ -158,9 +158,16 @@ class Terminated(Narrow, frozen=True):
     finished_at: datetime | None = None
 
 
-class ContainerState(Narrow, frozen=True):
-    """A container's state. While it waits, neither field is set."""
+class Waiting(Narrow, frozen=True):
+    """The state of a container that has yet to start, or to start again."""
 
+    reason: str = ""
+
+
+class ContainerState(Narrow, frozen=True):
+    """A container's state."""
+
+    waiting: Waiting | None = None
     running: Running | None = None
     terminated: Terminated | None = None
 
@@ -176,7 +183,17 @@ class PodStatus(HasConditions, frozen=True):
 
     phase: str = "Pending"
     start_time: datetime | None = None
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
+
+    @property
+    def trouble(self) -> str | None:
+        """Why a container cannot start, such as ImagePullBackOff."""
+        for each in self.init_container_statuses + self.container_statuses:
+            waiting = each.state.waiting
+            if waiting and waiting.reason not in ("", "ContainerCreating", "PodInitializing"):
+                return waiting.reason
+        return None
 
     @property
     def started_at(self) -> datetime | None:

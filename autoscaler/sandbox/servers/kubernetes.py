@@ -25,6 +25,7 @@ DEFAULT_CONTROLLERS = (
     "replicationcontroller",
     "resourcequota",
     "statefulset",
+    "ttl-after-finished",
 )
 # With these, a pod gets its service account's token and the cluster's certificate.
 IN_CLUSTER_CONTROLLERS = (*DEFAULT_CONTROLLERS, "root-ca-cert-publisher", "serviceaccount")

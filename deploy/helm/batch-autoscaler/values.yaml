@@ -40,6 +40,9 @@ rbac:
   # Lets it open the scheduling gates of a Job's pods, and lets mode `idle` set pod-deletion-cost, which
   # steers a Deployment's shrink to its idle pods.
   patchPods: true
+  # Lets it launch Jobs from a CronJob, for policies with target.launch. Whoever takes over the controller
+  # can then run any pod in the namespaces that it serves.
+  createJobs: false
   # Who may use `status` and `explain`, such as {kind: Group, name: platform}.
   viewers: []
 

@@ -84,6 +84,12 @@ true
 - apiGroups: [batch]
   resources: [jobs]
   verbs: [get, list, watch, patch]
+{{- if .Values.rbac.createJobs }}
+# To launch Jobs from a CronJob.
+- apiGroups: [batch]
+  resources: [jobs]
+  verbs: [create]
+{{- end }}
 - apiGroups: [batch]
   resources: [cronjobs]
   verbs: [list, watch]

@@ -23,7 +23,10 @@ spec:
     - {name: after, expression: dyn(object)}
     - {name: isPod, expression: request.resource.resource == "pods"}
     - name: freeInSpec
-      expression: 'variables.isPod ? ["schedulingGates"] : ["parallelism", "completions"]'
+      expression: >-
+        variables.isPod ? ["schedulingGates"] :
+        "batch-autoscaler/template" in variables.before.metadata.?labels.orValue({}) ? ["ttlSecondsAfterFinished"] :
+        ["parallelism", "completions"]
     - name: freeInMetadata
       expression: '["annotations", "generation", "managedFields", "resourceVersion"]'
     - name: freeAnnotations
@@ -32,7 +35,7 @@ spec:
     - {name: annotationsAfter, expression: "variables.after.metadata.?annotations.orValue({})"}
   validations:
     {{- range list
-      (list "before.spec" "after.spec" "freeInSpec" "nothing in a spec but a Job's size and a pod's scheduling gates")
+      (list "before.spec" "after.spec" "freeInSpec" "nothing in a spec but a Job's size, a launched Job's time to live and a pod's scheduling gates")
       (list "before.metadata" "after.metadata" "freeInMetadata" "no label, finalizer or owner")
       (list "annotationsBefore" "annotationsAfter" "freeAnnotations" "no annotation but a pod's deletion cost")
     }}

@@ -1,0 +1,76 @@
+"""A CronJob's `jobTemplate`: whether it can work, and the Jobs that are made from it."""
+
+import re
+import zlib
+from typing import Any
+
+import msgspec
+
+from autoscaler import kube
+from autoscaler.controller.kinds.job_facts import KUEUE_QUEUE
+from autoscaler.core.model.gates import GATE
+from autoscaler.core.model.launching import TEMPLATE_LABEL
+from autoscaler.kube.model.templates import JobTemplate
+
+REVISION_ANNOTATION = "batch-autoscaler/revision"
+# Every Job is made with the first, and given the second once it has succeeded. A new process finds its
+# predecessor's exits in the Jobs that are left, so the second outlasts the memory of those.
+KEEP_FAILED, KEEP_SUCCEEDED = 86_400, 300
+
+# A CronJob's name leaves room for ten digits, and its own Jobs use fewer.
+_NUMBERS = 16**10
+_NUMBERS_AN_HOUR = 16**5
+_NUMBERED = re.compile(r"(.+)-([0-9a-f]{10})")
+
+
+def job_name(template: str, number: int) -> str:
+    return f"{template}-{number % _NUMBERS:010x}"
+
+
+def number_of(template: str, name: str) -> int | None:
+    match = _NUMBERED.fullmatch(name)
+    return int(match[2], 16) if match and match[1] == template else None
+
+
+def first_number(wall: float) -> int:
+    """With no Job to count on from: processes agree on it, and it repeats no name of an earlier hour."""
+    return int(wall // 3600) * _NUMBERS_AN_HOUR
+
+
+class Blueprint:
+    """One version of a `jobTemplate`."""
+
+    __slots__ = ("_text", "problem", "revision", "ttl")
+
+    def __init__(self, text: bytes) -> None:
+        template = msgspec.json.decode(text, type=JobTemplate)
+        self._text = text
+        self.revision = f"{zlib.crc32(text):08x}"
+        self.ttl = template.spec.ttl_seconds_after_finished
+        self.problem = _problem(template)
+
+    def job(self, cron_job: kube.ObjectRef, name: str) -> dict[str, Any]:
+        template = msgspec.json.decode(self._text)
+        stated = template.get("metadata", {})
+        # As its controller, the CronJob would warn of a Job that it did not make, and delete it early.
+        owner = {"apiVersion": "batch/v1", "kind": "CronJob", "name": cron_job.name, "uid": cron_job.uid}
+        metadata = {
+            "name": name,
+            "labels": stated.get("labels", {}) | {TEMPLATE_LABEL: cron_job.name},
+            "annotations": stated.get("annotations", {}) | {REVISION_ANNOTATION: self.revision},
+            "ownerReferences": [owner | {"controller": False}],
+        }
+        spec = {"ttlSecondsAfterFinished": KEEP_FAILED, **template.get("spec", {})}
+        return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}
+
+
+def _problem(template: JobTemplate) -> str | None:
+    spec, field = template.spec, "spec.jobTemplate.spec"
+    for name, value in (("parallelism", spec.parallelism), ("completions", spec.completions)):
+        if value not in (None, 1):
+            return f"{field}.{name} is {value}, but each Job is one worker; remove it"
+    if spec.suspend and KUEUE_QUEUE not in template.metadata.get("labels", {}):
+        return f"{field}.suspend would keep every Job from starting; set the CronJob's own spec.suspend"
+    if any(gate.name == GATE for gate in spec.template.spec.scheduling_gates):
+        return f"the scheduling gate {GATE} is for Jobs that are resized, and would never open; remove it"
+    return None

@@ -1,0 +1,54 @@
+"""A template's Jobs as the rules see them, and what those rules remember."""
+
+import math
+
+from msgspec import Struct
+
+TEMPLATE_LABEL = "batch-autoscaler/template"
+
+
+class Template(Struct, frozen=True, gc=False):
+    """A CronJob that Jobs are launched from. Its target's size is the number of them that are unfinished."""
+
+    revision: str = ""  # Changes with its jobTemplate.
+    problem: str | None = None  # Why no worker can be made from it.
+    launched_at: float = -math.inf  # When its newest Job appeared.
+    exits_known_since: float = -math.inf  # A worker may have ended before that, and be in no `Finish`.
+    retrying: int = 0  # Jobs between a failed pod and their next.
+    suspended: int = 0  # Jobs that wait to be admitted, by Kueue for instance.
+    failing: str | None = None  # Why a worker's container cannot start.
+    launched: int = 0  # Running totals of its Jobs.
+    failed: int = 0
+    to_expire: tuple[str, ...] = ()  # Jobs that have succeeded, and would be kept as long as failed ones.
+
+
+class Brake(Struct, frozen=True, gc=False):
+    """The evidence that workers end without moving their queue."""
+
+    strikes: int = 0  # Rounds of workers that ended in vain, each begun after the last was judged.
+    since: float = -math.inf  # When the queue was sampled for the last strike, or last moved.
+    failed: bool = False  # The workers of the last strike all failed.
+    longest_run: float = 0.0  # Of those that ended in vain.
+    false_alarms: int = 0  # Times that it held back successful workers which then moved the queue.
+    in_doubt: bool = False  # It has held back such workers, and the queue has not fallen since.
+    # The last sample. Without data there is no depth.
+    sampled_at: float = -math.inf
+    depth: float | None = None
+    in_flight: float | None = None
+    throughput: float | None = None
+
+
+class Abandoned(Struct, frozen=True, gc=False):
+    """Items that have been seen in flight while the queue had no worker."""
+
+    items: float
+    since: float
+
+
+class LaunchHistory(Struct, frozen=True, gc=False):
+    """What one pass over a template hands to the next."""
+
+    revision: str
+    level: int  # The workers that it keeps up. Replacing one that has exited is no growth.
+    brake: Brake = Brake()
+    abandoned: Abandoned | None = None

@@ -1,0 +1,1 @@
+"""Launching Jobs: on the real node, and at scale."""
