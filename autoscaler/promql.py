@@ -5,6 +5,7 @@ Dialects differ, so it stops well short of parsing, and accepts any text.
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -57,7 +58,12 @@ class _Use(NamedTuple):
 
 def scan(expression: str) -> Iterator[Token]:
     """Every character is in one token. A quote that is never closed is a symbol."""
-    return (Token(token.lastgroup or "", token[0]) for token in _TOKEN.finditer(expression))
+    return iter(_tokens(expression))
+
+
+@lru_cache(maxsize=2)  # An expression is usually scanned several times running.
+def _tokens(expression: str) -> tuple[Token, ...]:
+    return tuple(Token(token.lastgroup or "", token[0]) for token in _TOKEN.finditer(expression))
 
 
 def terms(expression: str) -> list[Token]:

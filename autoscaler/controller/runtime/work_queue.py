@@ -15,6 +15,10 @@ T = TypeVar("T")
 _SLICE = 0.002
 _LONG_STEP = 0.01
 _LONGEST_REST = 0.25
+# So that a namespace whose step was barely long overtakes those whose steps were very long.
+_DEBT_FACTOR = 10
+# After a slice as long as this, all wait for long enough that a probe or a Lease is answered.
+_LONG_SLICE, _BREATH = 0.05, 0.01
 
 Chore = Callable[[], float | None]
 """A step of a namespace's work. It may return the seconds of work that it has left to tasks."""
@@ -60,7 +64,8 @@ class WorkQueue:
     """The queues whose targets are due a pass, and the chores that are due, each at most once.
 
     A step cannot be interrupted. So after a long one its namespace rests for as long again, and the
-    others have the event loop to themselves.
+    others have the event loop to themselves. Those that rest come back one by one, or they would fill
+    each other's rests.
     """
 
     def __init__(self, clock: Clock, supervisor: Supervisor, metrics: Metrics) -> None:
@@ -72,8 +77,7 @@ class WorkQueue:
         self._chores = _Line[Chore]()
         self.held: set[str] = set()
         """The namespaces whose decisions wait, because their policies are being read."""
-        self._resting: set[str] = set()
-        self._rest_until = 0.0
+        self._resting: dict[str, float] = {}  # The lowest comes back first.
         self._rest = Timer(clock, supervisor, self._end_rest)
         self._work = asyncio.Event()
         self._progress_at = self._clock.now()
@@ -107,13 +111,13 @@ class WorkQueue:
     async def run(self) -> NoReturn:
         while True:
             await self._work.wait()
+            self._work.clear()
             # Each line has a slice of its own, so that a flood in one cannot starve the others.
-            urgent = self._run_slice(lambda: self._decide(self._urgent))
-            routine = self._run_slice(lambda: self._decide(self._routine))
-            if self._run_slice(self._do_chore) or urgent or routine:
+            urgent = await self._run_slice(lambda: self._decide(self._urgent))
+            routine = await self._run_slice(lambda: self._decide(self._routine))
+            if await self._run_slice(self._do_chore) or urgent or routine:
+                self._work.set()
                 await asyncio.sleep(0)
-            else:
-                self._work.clear()
 
     def _is_busy(self) -> bool:
         return bool(self._urgent.by_namespace or self._routine.by_namespace or self._chores.by_namespace)
@@ -125,11 +129,13 @@ class WorkQueue:
         self._work.set()
         return now
 
-    def _run_slice(self, step: Callable[[], float | None]) -> bool:
+    async def _run_slice(self, step: Callable[[], float | None]) -> bool:
         """`step` returns its seconds, or None if there was nothing to do. Returns whether any was taken."""
         spent, stepped = 0.0, False
         while spent < _SLICE and (seconds := step()) is not None:
             spent, stepped = spent + seconds, True
+        if spent > _LONG_SLICE:
+            await self._clock.sleep(_BREATH)
         return stepped
 
     def _decide(self, line: _Line[Reconcilable]) -> float | None:
@@ -157,13 +163,13 @@ class WorkQueue:
         now = self._progress_at = self._clock.now()
         seconds = now - began + left_to_tasks
         if seconds > _LONG_STEP:
-            # They rest together, or several would fill each other's rests.
-            self._resting.add(namespace)
-            self._rest_until = max(self._rest_until, now + left_to_tasks + min(seconds, _LONGEST_REST))
+            self._resting[namespace] = now + _DEBT_FACTOR * seconds
             self._rest.cancel()
-            self._rest.set(self._rest_until)
+            self._rest.set(now + left_to_tasks + min(seconds, _LONGEST_REST))
         return seconds
 
     def _end_rest(self) -> None:
-        self._resting.clear()
+        del self._resting[min(self._resting, key=self._resting.__getitem__)]
+        if self._resting:
+            self._rest.set(self._clock.now() + _BREATH)
         self._work.set()

@@ -1,6 +1,7 @@
 """How namespaces share the event loop."""
 
 import asyncio
+from itertools import pairwise
 from types import SimpleNamespace
 
 import pytest
@@ -48,6 +49,19 @@ async def test_after_a_long_step_only_the_other_namespaces_run_for_as_long(turns
     assert turns.done == ["heavy", "light"]
     await turns.clock.advance(0.02)
     assert turns.done == ["heavy", "light", "its decision", "heavy"]
+
+
+async def test_namespaces_with_long_steps_do_not_fill_each_others_rests(turns):
+    def step():
+        began.append(turns.clock.now())
+        turns.clock.time += 0.2
+
+    began = []
+    for namespace in "abc" * 3:
+        turns.work.submit(namespace, lambda: step())
+    await turns.clock.advance(10)
+    assert len(began) == 9
+    assert all(later - earlier >= 0.4 for earlier, later in pairwise(began[2:]))
 
 
 async def test_a_held_namespace_does_its_chores_and_decides_once_released(turns):
