@@ -31,7 +31,6 @@ spec:
   jobTemplate:
     spec:
       backoffLimit: 0  # An item that fails goes back to the list, and gets a Job of its own.
-      ttlSecondsAfterFinished: 600
       template:
         metadata:
           labels: {app: render}

@@ -28,7 +28,6 @@ spec:
   jobTemplate:
     spec:
       backoffLimit: 0
-      ttlSecondsAfterFinished: 600
       template:
         metadata:
           labels: {app: exports}

@@ -14,6 +14,7 @@ from autoscaler.sandbox import SandboxError, install
 from autoscaler.sandbox.realnode.isolation import missing_packages, require_namespaces, run_isolated
 from deploy.generate import HELM
 from tests.node import image
+from tests.node.recipes import programs
 
 _OUTSIDE = Path(__file__).with_name("test_outside.py")
 
@@ -34,6 +35,7 @@ def main(arguments):
         raise SandboxError("The real node's tests need Debian or Ubuntu, for packages and a base image")
     install_packages()
     install(HELM, print)
+    programs.fetch()
     pytest = [sys.executable, "-m", "pytest"]
     with tempfile.TemporaryDirectory() as wheels:
         image.fetch(Path(wheels))

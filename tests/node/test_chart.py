@@ -80,8 +80,8 @@ def processes():
     return found
 
 
-def start_job(api, node, queue, name, *, completions, source="default", most=3):
-    spec = {"containers": [node.worker(queue, one_item=True)]}
+def start_job(api, node, queue, name, *, completions, source="default", most=3, **pod_spec):
+    spec = {"containers": [node.worker(queue, one_item=True)], **pod_spec}
     api.create(job(name, parallelism=0, completions=completions, pod_spec=spec))
     queries = {"inFlight": queue.in_flight_query, "source": source}
     apply_policy(api, quick_policy(name, queue.depth_query, queue=queries, max=most))
@@ -109,6 +109,18 @@ async def test_a_job_grows_and_completes_and_status_shows_it(sandbox, api, node,
     assert all(item.finished for item in items)
     assert not set(items) & set(node.ledger.disturbed)
     assert node.ledger.peak(app="scaled") == 3
+
+
+async def test_a_gated_job_shrinks_while_busy_and_loses_nothing(api, node, queue, replicas):
+    start_job(api, node, queue, "admitted", completions=5, schedulingGates=[{"name": "batch-autoscaler/admit"}])
+    items = [*queue.put(8, count=3), *queue.put(1, count=2)]
+    await eventually(lambda: queue.in_flight, equals=3)
+    api.patch("jobs/admitted", {"metadata": {"annotations": {"batch-autoscaler/pinned": "1"}}})
+
+    await eventually(lambda: "Complete" in api.conditions("jobs/admitted"), timeout=90)
+    assert all(item.finished and item.pod.created < item.pod.ungated <= item.pod.bound for item in items)
+    assert not set(items) & set(node.ledger.disturbed)
+    assert max(item.finished for item in items[:3]) < items[3].started < items[3].finished < items[4].started
 
 
 async def test_a_change_of_config_arrives_through_the_mount(api, home, node, queue, release, replicas):

@@ -72,6 +72,12 @@ class Prometheus:
         for address in addresses if wait else ():
             self._wait_for(f"up{{job={json.dumps(job)},instance={json.dumps(address)}}} == 1")
 
+    def add_job(self, config: dict[str, Any]) -> None:
+        """Add an entry of `scrape_configs` as it is. `remove_target` removes it."""
+        self._jobs[config["job_name"]] = config
+        self._write_config()
+        self._reload()
+
     def remove_target(self, job: str) -> None:
         del self._jobs[job]
         self._write_config()
