@@ -14,6 +14,7 @@ test: lint
 	$(BIN)/pytest -n $(TEST_WORKERS) --dist worksteal
 
 # A real kubelet, in private namespaces. Needs root, and installs Debian packages.
+# ALL_RECIPES=1 runs every recipe, not only Celery's.
 test-node: $(VENV)/installed-dev
 	$(BIN)/python -m tests.node
 

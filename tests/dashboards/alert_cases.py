@@ -180,9 +180,7 @@ CASES = [
         ),
     ),
     *_lasting("NoProgress", 10, ["NoProgress"], "Parked"),
-    *_lasting(
-        "LaunchingBraked", 10, ["WorkersFailing", "WorkersExiting", "ItemsAbandoned"], "Parked"
-    ),
+    *_lasting("LaunchingBraked", 10, ["WorkersFailing", "WorkersExiting", "ItemsAbandoned"], "Parked"),
     *_lasting("DrainStuck", 30, ["DrainStuck"], "Parked"),
     *_lasting("Contested", 30, ["Contested"], "Parked"),
     *_alert("Contested", ("two changes by hand are forgotten", None, [condition("Contested", until=20)])),

@@ -112,7 +112,9 @@ async def test_a_job_grows_and_completes_and_status_shows_it(sandbox, api, node,
 
 
 async def test_a_gated_job_shrinks_while_busy_and_loses_nothing(api, node, queue, replicas):
-    start_job(api, node, queue, "admitted", completions=5, schedulingGates=[{"name": "batch-autoscaler/admit"}])
+    start_job(
+        api, node, queue, "admitted", completions=5, schedulingGates=[{"name": "batch-autoscaler/admit"}]
+    )
     items = [*queue.put(8, count=3), *queue.put(1, count=2)]
     await eventually(lambda: queue.in_flight, equals=3)
     api.patch("jobs/admitted", {"metadata": {"annotations": {"batch-autoscaler/pinned": "1"}}})

@@ -57,7 +57,9 @@ async def test_celery_sheds_only_its_idle_pods(api, rabbitmq, recipe, controller
 
     # Left to itself, the ReplicaSet would now remove the busy pod first.
     busy = dict(recipe.logged("started"))["long"]
-    api.patch(f"pods/{busy}", {"metadata": {"annotations": {"controller.kubernetes.io/pod-deletion-cost": "-1"}}})
+    api.patch(
+        f"pods/{busy}", {"metadata": {"annotations": {"controller.kubernetes.io/pod-deletion-cost": "-1"}}}
+    )
     recipe.release("a")
     recipe.release("b")
     await eventually(lambda: api.pod_names("tasks"), equals=[busy])
