@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 from autoscaler.cli.app import app
 from autoscaler.cli.errors import CommandError
 from tests.support import policy_configmap
+from tests.support.back_ends import ENDED, back_end
 
 POLICY = """\
 target: {kind: Job, name: a}
@@ -112,3 +113,27 @@ def test_queries_are_run_and_judged_as_the_controller_would(validate, sandbox, g
     ]:
         result = validate("p.yaml", "--prometheus-url", url, policy=POLICY.replace(old, new))
         assert (result.exit_code, words in result.stderr) == (status, True), result.stderr
+
+
+def test_a_query_that_never_matched_is_not_passed_for_an_empty_queue(validate):
+    def warnings(depth, more=""):
+        queue = f"{{depth: '{depth}', inFlight: busy, heartbeat: up, onMissingSeries: zero, {more}}}"
+        policy = POLICY.partition("queue:")[0] + f"queue: {queue}"
+        result = validate("p.yaml", "--prometheus-url", server.url, policy=policy)
+        assert result.exit_code == 0, result.stderr
+        return result.stderr
+
+    with back_end("prometheus") as server:
+        emptied = ("size", {"key": "render"}, {900: 5, 800: ENDED})
+        server.write(emptied, ("up", {}, {1: 1}), ("busy", {"key": "a"}, {1: 0}))
+        assert warnings('sum(size{key="render"})') == ""
+        assert "warning: queue.depth: has matched no series in the last day" in warnings(
+            'sum(size{key="rendr"})'
+        )
+        assert 'queue.depth: has matched no series with key="a"' in warnings("size", "seriesLabel: key")
+
+
+@pytest.mark.parametrize("depth", ["sum(x) or 0", "sum(x) default 0", "sum(x) + fill(0) sum(y)"])
+def test_a_filled_gap_is_a_warning_in_any_dialect(validate, depth):
+    result = validate("p.yaml", policy=POLICY.replace("sum(validated_ready)", depth))
+    assert "p.yaml:5: warning: queue.depth: a default such as" in result.stderr

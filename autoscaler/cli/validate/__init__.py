@@ -3,35 +3,25 @@
 import asyncio
 import json
 import sys
-from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from autoscaler.cli import options
 from autoscaler.cli.errors import CommandError
-from autoscaler.core.model.readings import Answer, Answers, Missing
-from autoscaler.core.model.reasons import Reason
 from autoscaler.policy import (
-    NamedQueueSpec,
     OperatorConfig,
     Parsed,
     PolicyError,
     Problem,
-    QueueSpec,
     load_config,
     parse_file,
     read_file,
     read_stream,
 )
 from autoscaler.text import printable
-
-if TYPE_CHECKING:
-    from autoscaler.prometheus import PrometheusClient
-
-_MAX_FINDINGS = 5
 
 
 def command(
@@ -70,7 +60,9 @@ def command(
             policies = [_admit(parsed, operator) for parsed in policies]
     readings: list[dict[str, str]] = [{} for _ in policies]
     if prometheus_url is not None or live:
-        policies = asyncio.run(_run_queries(policies, readings, prometheus_url, operator if live else None))
+        from autoscaler.cli.validate.live import run_queries
+
+        policies = asyncio.run(run_queries(policies, readings, prometheus_url, operator if live else None))
 
     problems += (problem for parsed in policies for problem in (*parsed.errors, *parsed.warnings))
     errors = sum(problem.severity == "error" for problem in problems)
@@ -107,88 +99,6 @@ def _admit(parsed: Parsed, operator: OperatorConfig) -> Parsed:
         return parsed
     # `run` may be given the default source as --prometheus-url.
     return parsed.with_problems(operator.refusals(parsed.policy, parsed.namespace, has_default=True))
-
-
-async def _run_queries(
-    policies: list[Parsed], readings: list[dict[str, str]], url: str | None, operator: OperatorConfig | None
-) -> list[Parsed]:
-    from autoscaler.prometheus import PrometheusClient, Source
-
-    sources = operator.sources if operator else {}
-    try:
-        clients = {name: PrometheusClient(Source(**source.connection())) for name, source in sources.items()}
-        if url is not None:
-            clients["default"] = PrometheusClient(Source(url))
-    except ValueError as error:
-        raise typer.BadParameter(str(error), param_hint="--prometheus-url") from None
-
-    async def check(parsed: Parsed, reading: dict[str, str]) -> Parsed:
-        problems: list[Problem] = []
-        for field, queue in parsed.policy.queue_fields().items() if parsed.policy else ():
-            values: dict[str, str] = {}
-            if client := clients.get(queue.source) or clients.get("default"):
-                found = await _try_queue(client, queue, parsed.namespace or "", values)
-            else:
-                found = [Problem("has no URL", field="queue.source", suggestion="give --prometheus-url")]
-            problems += (replace(each, field=each.field.replace("queue", field, 1)) for each in found)
-            prefix = f"{queue.name}." if isinstance(queue, NamedQueueSpec) else ""
-            reading.update((prefix + name, value) for name, value in values.items())
-        return parsed.with_problems(problems)
-
-    try:
-        return await asyncio.gather(*map(check, policies, readings))
-    finally:
-        for client in clients.values():
-            await client.aclose()
-
-
-async def _try_queue(
-    client: "PrometheusClient", queue: QueueSpec, scope: str, reading: dict[str, str]
-) -> list[Problem]:
-    queries = queue.queries()
-    answers = await asyncio.gather(*(client.query(query, scope, queue.max_age) for query in queries.values()))
-    problems = []
-    named = dict(zip(queries, answers, strict=True))
-    for name, answer in named.items():
-        if isinstance(answer, Missing):
-            reading[name] = answer.reason.value
-            problems.append(Problem(f"{answer.reason.value}: {answer.detail}", field=f"queue.{name}"))
-        else:
-            reading[name] = f"{answer[0].value:.10g}" if len(answer) == 1 else f"{len(answer)} series"
-    return problems or list(_judge(queue, named))[:_MAX_FINDINGS]
-
-
-def _judge(queue: QueueSpec, named: dict[str, Answer]) -> Iterator[Problem]:
-    """What the controller would make of these answers."""
-    depth, label = named["depth"], queue.series_label
-    answers = Answers(
-        queue,
-        0.0,
-        depth=depth,
-        in_flight=named.get("inFlight"),
-        throughput=named.get("throughput"),
-        heartbeat=named.get("heartbeat"),
-    )
-    keys = (
-        {series.labels.get(label, "") for series in depth}
-        if label and not isinstance(depth, Missing)
-        else None
-    )
-    found: dict[Missing, bool] = {}
-    for key in sorted(keys) if keys else [None]:
-        reading = answers.reading(key)
-        if isinstance(reading, Missing):
-            found[reading] = True
-        elif reading.gap is not None:
-            # Figures that the workers export are absent while none runs.
-            found[reading.gap] = reading.gap.reason is not Reason.NO_SERIES
-    for missing, is_error in found.items():
-        field, _, detail = missing.detail.partition(" ")
-        message = f"{missing.reason.value}: {detail}"
-        hint = "check the metric's name and labels" if missing.reason is Reason.NO_SERIES else ""
-        yield Problem(
-            message, field=field.rstrip(":"), suggestion=hint, severity="error" if is_error else "warning"
-        )
 
 
 def _print_text(
