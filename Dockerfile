@@ -1,7 +1,7 @@
 ARG PYTHON_IMAGE=python:3.11-slim
 
 FROM ${PYTHON_IMAGE} AS build
-# --build-arg EXTRAS=sigv4 adds what Amazon Managed Service for Prometheus needs.
+# What a managed Prometheus needs: --build-arg EXTRAS=sigv4, google, azure or oauth2; or cloud for all.
 ARG EXTRAS=
 WORKDIR /src
 COPY pyproject.toml constraints.txt README.md ./

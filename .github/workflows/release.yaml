@@ -54,7 +54,7 @@ jobs:
 
       - name: Publish the images
         run: |
-          for extras in "" sigv4; do
+          for extras in "" sigv4 cloud; do
             docker buildx build --push --platform linux/amd64,linux/arm64 \
               --build-arg "EXTRAS=$extras" \
               --label "org.opencontainers.image.source=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" \

@@ -2,8 +2,6 @@
 
 import asyncio
 import math
-import os
-import ssl
 from collections.abc import Callable, Mapping
 from contextlib import aclosing
 from typing import TypeVar
@@ -14,6 +12,7 @@ import tenacity
 
 from autoscaler.core.model.readings import Missing
 from autoscaler.core.model.reasons import Reason
+from autoscaler.prometheus.causes import root_cause
 from autoscaler.prometheus.credentials import (
     SourceCredentials,
     SourceCredentialsError,
@@ -81,7 +80,7 @@ class Connection:
         except SourceCredentialsError as error:
             result = Missing(Reason.SOURCE_UNAVAILABLE, self._clean(str(error)))
         except Exception as error:  # httpx lets through errors of ssl, anyio and codecs beside its own.
-            result = Missing(Reason.QUERY_FAILED, f"cannot query {self._source.address}: {_cause(error)}")
+            result = Missing(Reason.QUERY_FAILED, f"cannot query {self._source.address}: {root_cause(error)}")
         value = result if isinstance(result, Missing) else read(result)
         if self._on_request is not None:
             self._on_request(
@@ -113,6 +112,8 @@ class Connection:
         limit, content = self._source.max_response_bytes, bytearray()
         async with aclosing(response):
             self._pace(response, sent_at)
+            if response.status_code == 401:
+                self._credentials.note_refusal()
             async for chunk in response.aiter_raw():
                 content += chunk
                 if len(content) > limit:
@@ -149,21 +150,3 @@ class Connection:
     def _clean(self, text: str) -> str:
         line = printable(" ".join(self._credentials.redact(text)[: _MAX_DETAIL + 1].split()))
         return line if len(line) <= _MAX_DETAIL else f"{line[:_MAX_DETAIL]}..."
-
-
-def _cause(error: BaseException) -> str:
-    """The operating system's words for it. Those of the HTTP libraries may quote a header."""
-    cause: BaseException | None = error
-    while cause is not None:
-        if isinstance(cause, ssl.SSLCertVerificationError):
-            return f"its certificate is not trusted ({cause.verify_message})"
-        if isinstance(cause, ssl.SSLError) and getattr(cause, "reason", None):
-            return f"TLS failed ({cause.reason})"
-        if isinstance(cause, OSError) and cause.errno and not isinstance(cause, ssl.SSLError):
-            return os.strerror(cause.errno) if cause.errno > 0 else str(cause.strerror)
-        cause = (
-            cause.exceptions[0] if isinstance(cause, ExceptionGroup) else cause.__cause__ or cause.__context__
-        )
-    if isinstance(error, httpx.RemoteProtocolError | httpx.ReadError):
-        return "the connection broke before a whole answer came"
-    return type(error).__name__

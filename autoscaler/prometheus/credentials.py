@@ -3,12 +3,15 @@
 import asyncio
 import base64
 import ssl
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import httpx
 
+from autoscaler.prometheus import issuers
 from autoscaler.prometheus.source import Source
+from autoscaler.prometheus.tokens import TokenError, TokenKeeper
 
 _MAX_SECRET_BYTES = 64 * 1024
 # Shorter values, such as a parameter's `1`, would blot out parts of every message.
@@ -27,6 +30,8 @@ class SourceCredentials:
         self._source = source
         self._aws: Any = None
         self._aws_lock = asyncio.Lock()
+        self._tokens = self._token_keeper()
+        self._client_secret = ""
         values = [value for _, value in (*source.headers, *source.endpoint("query").params.multi_items())]
         self._fixed_secrets = {*values, *(value.rpartition(" ")[2] for value in values)}
         self._recent_secrets: dict[str, None] = {}
@@ -52,9 +57,19 @@ class SourceCredentials:
             # botocore may block while it finds or refreshes credentials.
             async with self._aws_lock:
                 await asyncio.to_thread(self._sign, request)
+        elif self._tokens is not None:
+            try:
+                request.headers["Authorization"] = f"Bearer {self._remember(await self._tokens.current())}"
+            except TokenError as error:
+                raise SourceCredentialsError(str(error)) from None
+
+    def note_refusal(self) -> None:
+        if self._tokens is not None:
+            self._tokens.note_refusal()
 
     def redact(self, text: str) -> str:
-        for secret in sorted((*self._fixed_secrets, *self._recent_secrets), key=len, reverse=True):
+        secrets = (*self._fixed_secrets, *self._recent_secrets, self._client_secret)
+        for secret in sorted(secrets, key=len, reverse=True):
             if len(secret) >= _SHORTEST_SECRET:
                 text = text.replace(secret, "***")
         return text
@@ -63,6 +78,23 @@ class SourceCredentials:
         recent = [known for known in self._recent_secrets if known != secret][-_SECRETS_KEPT:]
         self._recent_secrets = dict.fromkeys([*recent, secret])
         return secret
+
+    def _token_keeper(self) -> TokenKeeper | None:
+        source = self._source
+        # Less than the query's timeout, which would blame the server for the issuer's silence.
+        patience = source.timeout / 2
+        if source.oauth2_token_url is not None:
+            return TokenKeeper("oauth2", self._from_oauth2, patience)
+        if source.google_scope is not None:
+            return TokenKeeper("google", partial(issuers.from_google, source), patience)
+        if source.azure_scope is not None:
+            return TokenKeeper("azure", partial(issuers.from_azure, source), patience)
+        return None
+
+    def _from_oauth2(self) -> issuers.AccessToken:
+        file = self._source.oauth2_client_secret_file
+        self._client_secret = _read_secret(file) if file else self._source.oauth2_client_secret or ""
+        return issuers.from_oauth2(self._source, self._client_secret)
 
     def _sign(self, request: httpx.Request) -> None:
         try:

@@ -29,6 +29,18 @@ class Source:
     timeout: float = 10.0
     max_response_bytes: int = 16 * 1024 * 1024
     max_series: int = 50_000
+    oauth2_token_url: str | None = None
+    oauth2_client_id: str | None = None
+    oauth2_client_secret: str | None = None
+    oauth2_client_secret_file: Path | None = None
+    oauth2_secret_in_form: bool = False
+    oauth2_scopes: tuple[str, ...] = ()
+    oauth2_params: tuple[tuple[str, str], ...] = ()
+    oauth2_ca_file: Path | None = None
+    google_scope: str | None = None
+    azure_scope: str | None = None
+    azure_client_id: str | None = None
+    azure_tenant_id: str | None = None
     parsed_url: httpx.URL = field(init=False, compare=False)
 
     def __post_init__(self) -> None:

@@ -85,10 +85,13 @@ def test_the_image_the_wheel_and_a_git_url_run_outside_the_checkout(tmp_path):
     assert {f"{name}=={version}" for name, version in packages.items()} - pins == {
         f"batch-autoscaler=={__version__}"
     }
-    assert not {"botocore", "matplotlib", "pip", "py-rattler"} & packages.keys()
+    assert not {"botocore", "requests", "matplotlib", "pip", "py-rattler"} & packages.keys()
 
-    image.build(extras="sigv4")
-    image.inside("python", "-c", "import botocore.auth")
+    image.build(extras="cloud")
+    libraries = (
+        "botocore.auth, authlib.integrations.requests_client, google.auth.transport.requests, azure.identity"
+    )
+    image.inside("python", "-c", f"import {libraries}")
 
     clone = tmp_path / "clone"
     unwanted = shutil.ignore_patterns(".git", *(ROOT / ".gitignore").read_text().replace("/", "").split())

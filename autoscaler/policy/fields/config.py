@@ -1,19 +1,21 @@
 """Field types of the operator's config. A reader that may be given a secret never repeats its input."""
 
 import re
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, ValidationInfo, WithJsonSchema
 
-from autoscaler.policy.fields.common import at_least, matching
+from autoscaler.policy.fields.common import Text, at_least, matching
 from autoscaler.policy.fields.values import read_number, read_text
 from autoscaler.policy.problems import FieldError, quote
 
 _HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
 _OWN_HEADERS = {"content-length", "content-type", "transfer-encoding", "accept-encoding"}
 _OWN_PARAMS = {"query", "time", "start", "end", "step"}
+_OWN_TOKEN_PARAMS = {"grant_type", "client_id", "client_secret", "scope"}
 _SIZE = re.compile(r"([0-9]{1,12}(?:\.[0-9]+)?) ?(?:([kmg])(i?))?b?", re.IGNORECASE)
 
 
@@ -65,10 +67,10 @@ def _read_headers(value: object) -> tuple[tuple[str, str], ...]:
     return headers
 
 
-def _read_params(value: object) -> tuple[tuple[str, str], ...]:
+def _read_params(own: set[str], value: object) -> tuple[tuple[str, str], ...]:
     params = _pairs(value)
     for name, _ in params:
-        if name in _OWN_PARAMS:
+        if name in own:
             raise FieldError("is set by the controller", "remove it", field=name)
     return params
 
@@ -104,7 +106,13 @@ Url = Annotated[str, BeforeValidator(_read_url)]
 Secret = Annotated[str, BeforeValidator(_read_secret)]
 File = Annotated[Path, BeforeValidator(_read_file), WithJsonSchema({"type": "string"})]
 Headers = Annotated[tuple[tuple[str, str], ...], BeforeValidator(_read_headers), _PAIRS_SCHEMA]
-Params = Annotated[tuple[tuple[str, str], ...], BeforeValidator(_read_params), _PAIRS_SCHEMA]
+Params = Annotated[
+    tuple[tuple[str, str], ...], BeforeValidator(partial(_read_params, _OWN_PARAMS)), _PAIRS_SCHEMA
+]
+TokenParams = Annotated[
+    tuple[tuple[str, str], ...], BeforeValidator(partial(_read_params, _OWN_TOKEN_PARAMS)), _PAIRS_SCHEMA
+]
+Scopes = Annotated[tuple[Text, ...], BeforeValidator(_read_list)]
 Size = Annotated[
     int, BeforeValidator(_read_size), at_least(1024), WithJsonSchema({"type": ["integer", "string"]})
 ]

@@ -10,6 +10,7 @@ from autoscaler.policy.fields import common as f
 from autoscaler.policy.fields import config as c
 from autoscaler.policy.fields.common import Section
 from autoscaler.policy.problems import FieldError, Problem, did_you_mean
+from autoscaler.policy.spec.logins import Azure, Google, OAuth2
 from autoscaler.policy.spec.policy import BudgetClaim, Policy
 
 
@@ -55,6 +56,9 @@ class SourceConfig(Section):
     bearer_token_file: c.File | None = Field(default=None, description="A file that holds a token.")
     basic_auth: BasicAuth | None = Field(default=None, description="HTTP basic authentication.")
     sigv4: SigV4 | None = Field(default=None, alias="sigv4", description="Sign requests for AWS.")
+    oauth2: OAuth2 | None = Field(default=None, alias="oauth2", description="Get tokens as an OAuth2 client.")
+    google: Google | None = Field(default=None, description="Get tokens as a Google workload identity.")
+    azure: Azure | None = Field(default=None, description="Get tokens as an Azure workload identity.")
     tls: Tls = Field(default_factory=Tls, description="A custom authority, and a client certificate.")
     headers: c.Headers = Field(default=(), repr=False, description="Headers sent with every request.")
     params: c.Params = Field(default=(), repr=False, description="URL parameters sent with every request.")
@@ -69,13 +73,14 @@ class SourceConfig(Section):
 
     def connection(self) -> dict[str, Any]:
         """The keyword arguments of `autoscaler.prometheus.Source`. They hold secrets."""
+        logins = {"sigv4": self.sigv4, "oauth2": self.oauth2, "google": self.google, "azure": self.azure}
         arguments = (
-            self.model_dump(exclude={"basic_auth", "sigv4", "tls", "namespaces"}) | self.tls.model_dump()
+            self.model_dump(exclude={"basic_auth", "tls", "namespaces", *logins}) | self.tls.model_dump()
         )
         if self.basic_auth:
             arguments |= self.basic_auth.model_dump()
-        if self.sigv4:
-            arguments |= {"sigv4_region": self.sigv4.region, "sigv4_service": self.sigv4.service}
+        for name, login in logins.items():
+            arguments |= {f"{name}_{field}": value for field, value in login or ()}
         return arguments
 
     @model_validator(mode="before")
@@ -86,12 +91,23 @@ class SourceConfig(Section):
             raise FieldError("is empty", 'write [] for none, or ["*"] for all', field="namespaces")
         return data
 
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_logins_count(cls, data: object) -> object:
+        # These need no setting, so `google:` alone asks for one.
+        if isinstance(data, dict):
+            return data | {key: {} for key in ("google", "azure") if data.get(key, ()) is None}
+        return data
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         ways = {
             "bearerTokenFile": self.bearer_token_file,
             "basicAuth": self.basic_auth,
             "sigv4": self.sigv4,
+            "oauth2": self.oauth2,
+            "google": self.google,
+            "azure": self.azure,
             "headers": any(name.lower() == "authorization" for name, _ in self.headers),
             "url": "@" in self.url.split("/")[2],
         }
