@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import yaml
 
 from autoscaler.policy import parse_policy
-from autoscaler.sandbox import Node, Sandbox
+from autoscaler.sandbox import FAST_CONTROLLER_MANAGER, Node, Sandbox
 from autoscaler.simulator import Item, Settings, simulate
 from tests.support import Api, deployment, eventually, job
 from tests.support.controller import Controllers
@@ -143,7 +143,7 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     arguments = parser.parse_args()
     with (
-        Sandbox(scrape_interval=SCRAPE) as sandbox,
+        Sandbox(scrape_interval=SCRAPE, controller_manager_flags=FAST_CONTROLLER_MANAGER) as sandbox,
         Node(sandbox, "default", startup=STARTUP) as node,
         Api(sandbox) as api,
     ):

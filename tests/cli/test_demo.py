@@ -72,8 +72,7 @@ def test_piped_it_tells_the_whole_story_and_keep_prints_commands_that_work(tmp_p
         assert "RemainingCompletions" in [reason for *_, reason in readings(text, Act.CAP)]
         verdict = re.search(r"Job complete: (\d+) items finished. Interrupted items: (\d+)\n", text)
         assert int(verdict[1]) >= 72
-        # A starved Job controller can lose the race for a pod. A shrink without drain would cost about 8.
-        assert int(verdict[2]) <= 2
+        assert int(verdict[2]) == 0
 
         pods = "".join(re.findall(r" pods (\d) #* +launched", text))
         assert re.fullmatch(r"0+[1-5]+0+[1-3]+0+", pods)

@@ -43,6 +43,14 @@ def _parked(depth=3, reason="BudgetShare", highest=8):
     ]
 
 
+def _gated(desired, gated=3):
+    return [
+        target("gated_pods", gated, since=0),
+        target("desired_workers", desired),
+        target("current_workers", 1),
+    ]
+
+
 def _interrupted(count, mode="drain", since=-60):
     return [target("interrupted_pods_total", count, since), target("target_info", 1, since, mode=mode)]
 
@@ -181,6 +189,13 @@ CASES = [
     ),
     *_lasting("NoProgress", 10, ["NoProgress"], "Parked"),
     *_lasting("LaunchingBraked", 10, ["WorkersFailing", "WorkersExiting", "ItemsAbandoned"], "Parked"),
+    *_alert(
+        "PodsStayGated",
+        ("the patch is refused", 5, _gated(desired=4)),
+        ("across a failover", 5, failover(_gated(desired=4), 2, 0.5)),
+        ("they are not wanted", None, _gated(desired=1)),
+        ("the pods are missing, not gated", None, _gated(desired=4, gated=0)),
+    ),
     *_lasting("DrainStuck", 30, ["DrainStuck"], "Parked"),
     *_lasting("Contested", 30, ["Contested"], "Parked"),
     *_alert("Contested", ("two changes by hand are forgotten", None, [condition("Contested", until=20)])),

@@ -50,5 +50,6 @@ if __name__ == "__main__":
     from autoscaler.kube import LeaseTimings
 
     given = json.loads(sys.argv.pop(1))
-    run.Settings = partial(run.Settings, lease_timings=LeaseTimings(**given.pop("lease", {})), **given)
+    timings = LeaseTimings(**given.pop("lease", {}))
+    run.ControllerSettings = partial(run.ControllerSettings, lease_timings=timings, **given)
     main()

@@ -39,12 +39,12 @@ class DemoCluster:
     async def aclose(self) -> None:
         await self._http.aclose()
 
-    async def create_job(self, name: str, *, parallelism: int, completions: int) -> None:
+    async def create_job(self, name: str, *, parallelism: int, completions: int, gated: bool = True) -> None:
         pod = {
             "restartPolicy": "Never",
             # No grace, so that removing a busy pod shows in the ledger as an interrupted item.
             "terminationGracePeriodSeconds": 0,
-            "schedulingGates": [{"name": GATE}],
+            "schedulingGates": [{"name": GATE}] if gated else [],
             "containers": [{"name": "worker", "image": "worker"}],
         }
         template = {"metadata": {"labels": {"app": name}}, "spec": pod}

@@ -339,6 +339,23 @@ groups:
             and Jobs are launched from it ever more rarely.
           runbook: docs/runbook.md#batchautoscalerlaunchingbraked
 
+      - alert: BatchAutoscalerPodsStayGated
+        expr: |
+          max by (cluster, namespace, job, target_namespace, policy, target_kind, target_name) (
+            min_over_time(batch_autoscaler_gated_pods[2m]) > 0
+            and min_over_time(batch_autoscaler_desired_workers[2m])
+              > max_over_time(batch_autoscaler_current_workers[2m])
+          )
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Pods that are wanted stay behind their scheduling gate.
+          description: >-
+            {{ $value }} pods of Job {{ $labels.target_namespace }}/{{ $labels.target_name }} are gated,
+            although it runs fewer than it should.
+          runbook: docs/runbook.md#batchautoscalerpodsstaygated
+
       - alert: BatchAutoscalerDrainStuck
         expr: |
           max by (cluster, namespace, job, target_namespace, policy, target_kind, target_name) (
