@@ -5,8 +5,9 @@ import yaml
 from aiohttp import web
 from aiohttp.test_utils import TestServer as Server
 
+from autoscaler.policy import POLICY_LABEL
 from autoscaler.telemetry.status import status_schema
-from tests.support import cronjob, deployment, eventually, job
+from tests.support import cronjob, deployment, eventually, job, policy_configmap
 from tests.support.command_line import kubeconfig_with, run
 from tests.support.policies import apply_policy, quick_policy
 
@@ -95,3 +96,30 @@ async def test_a_custom_kind_is_found_by_its_plural_without_a_kubeconfig():
         outcome = await run("explain", "widgets.example.com/x", "--url", f"127.0.0.1:{server.port}")
     for said in ("widget/x in namespace a", r"AwaitingData: \x1b[2J", "in 1m30s", "30s ago"):
         assert said in outcome.out
+
+
+async def test_a_config_map_that_lacks_the_label_is_named(sandbox, api, controllers):
+    controller = await controllers.start(leader_elect=True)
+    await eventually(lambda: controller.logs("leading"))
+    by_selector = quick_policy("x", "absent") | {"target": {"kind": "Job", "selector": "app=a"}}
+    for name, labels, policy in (
+        ("bare", {}, quick_policy("render", "absent")),
+        ("misspelt", {POLICY_LABEL: "True"}, by_selector),
+        ("broken", {}, quick_policy("render", "absent", max="many")),
+        ("unrelated", {}, quick_policy("encode", "absent")),
+    ):
+        manifest = policy_configmap(name, {"p.yaml": policy})
+        manifest["metadata"]["labels"] = labels
+        api.create(manifest)
+    leases = ("coordination.k8s.io", "leases", "list")
+
+    kubeconfig = kubeconfig_with(sandbox, api, leases, ("", "configmaps", "list"))
+    said = (await run("explain", "job/render", "--kubeconfig", kubeconfig)).err
+
+    assert re.findall(r"ConfigMap (\w+) holds (.+?), but", said) == [
+        ("bare", "a policy for job/render"),
+        ("broken", "an invalid policy that mentions it"),
+        ("misspelt", "a policy for the Jobs with app=a"),
+    ]
+    assert f"kubectl label -n {api.namespace} configmap bare {POLICY_LABEL}=true" in said
+    assert "needs the label" in (await run("explain", "job/render", "--url", controller.url)).err

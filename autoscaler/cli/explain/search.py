@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 
 from autoscaler.cli.errors import CommandError
+from autoscaler.cli.explain.unlabelled import unlabelled_policies
 from autoscaler.cli.leaders.search import Leaders
 from autoscaler.cli.status.text import label_of, policy_notes
 from autoscaler.core.model.reasons import Reason
@@ -65,6 +66,7 @@ async def _why_not(leaders: Leaders, kind: str, name: str) -> str:
     similar = next((each for each in sorted(labels) if each.endswith(f"/{name}")), None)
     if similar := similar or closest(label, labels, cutoff=0.8):
         lines.append(f"Did you mean {similar}?")
+    lines += await unlabelled_policies(leaders.client, leaders.namespace, name)
     if status.policies:
         lines.append("Check that it exists, and that a policy's target names it or selects its labels.")
     else:
