@@ -44,6 +44,8 @@ def test_every_policy_shown_is_valid(text):
     assert found.policies
     assert [*found.problems, *(error for parsed in found.policies for error in parsed.errors)] == []
     for document in filter(None, yaml.safe_load_all(text)):
+        if "data" in document and "labels" not in document["metadata"]:
+            continue  # A worker's or an exporter's ConfigMap.
         bodies = [body for key, body in document.get("data", {}).items() if key.endswith((".yaml", ".yml"))]
         for policy in [document] if "target" in document else map(yaml.safe_load, bodies):
             Draft202012Validator(policy_schema()).validate(policy)
