@@ -10,9 +10,10 @@ data:
   exports.yaml: |
     target: {kind: CronJob, name: exports, launch: true}
     queue:
-      # max, since every replica of the exporter reports the whole queue.
-      depth: max(rq_jobs{queue="exports",status="queued"})
-      inFlight: max(rq_jobs{queue="exports",status="started"})
+      # max, since every replica of the exporter reports the whole queue. Its manual spells a status the first
+      # way, but version 3.1 was seen to write the second.
+      depth: max(rq_jobs{queue="exports",status=~"queued|JobStatus.QUEUED"})
+      inFlight: max(rq_jobs{queue="exports",status=~"started|JobStatus.STARTED"})
       maxAge: 2m
     goal: {itemsPerWorker: 5}
     worker: {lifetime: long-lived}  # A burst worker takes many items.
