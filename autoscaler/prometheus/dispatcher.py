@@ -7,13 +7,14 @@ and from then on that one is sent apart.
 A server with several stores may fail the probe, which reaches them all, and still answer a constant. Then
 the request is split too, and the expressions that need the broken store travel together until it is back.
 
-Expressions of different scopes share a request only while each was last answered quickly and well. If such a
+Expressions of different scopes share a request unless one was last answered slowly or badly. If such a
 request fails or is late, nothing of its reply is shown to anyone, and each scope asks for itself at once.
 """
 
 import asyncio
 import math
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import partial
@@ -27,7 +28,7 @@ from autoscaler.prometheus.decoding import Busy, Instant, RawResult, Reply, read
 from autoscaler.prometheus.pools import Pool, Pools
 from autoscaler.prometheus.query_state import CUT_OFF_MEMORY, MEMORY, QueryState, batches
 from autoscaler.prometheus.source import Source
-from autoscaler.prometheus.tenancy import Failures, companies
+from autoscaler.prometheus.tenancy import Failures, Part, companies
 
 MOMENT = 0.005
 PATIENCE = 0.5
@@ -38,6 +39,7 @@ MAX_SHARED_SERIES = 2_000
 PROBE = "batch_autoscaler_probe"
 CONSTANT_PROBE = "vector(1)"
 _FAILED_PROBE_LASTS = 1.0
+_SLOW_PROBE_LASTS = 10.0
 CLOSED = Missing(Reason.SOURCE_UNAVAILABLE, "the source was closed or replaced")
 _Value = TypeVar("_Value")
 
@@ -72,7 +74,7 @@ class _Round:
                 waiter.set_result(answer)
 
 
-_Part = tuple[_Round, list[QueryState]]
+_Part = Part[_Round]
 
 
 class Dispatcher:
@@ -82,7 +84,7 @@ class Dispatcher:
         self._source = source
         self._connection = connection
         self._patience = min(PATIENCE, source.timeout / 4)
-        self._prompt = self._patience / 2  # The longest that one scope may wait for another.
+        self._probed = (0.0, 0.0)  # How long the last good probe took, and when it ended.
         self._too_many = Missing(
             Reason.ANSWER_TOO_LARGE, f"the answer has more than {source.max_series} series"
         )
@@ -110,6 +112,13 @@ class Dispatcher:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
+    @property
+    def _prompt(self) -> float:
+        """The longest that one scope may wait for another. It is longer while even a probe is slow."""
+        seconds, at = self._probed
+        slowed = min(4 * seconds, 2 * self._patience) if _now() - at < _SLOW_PROBE_LASTS else 0.0
+        return max(self._patience / 2, slowed)
+
     def _flush(self) -> None:
         pending, self._pending = self._pending, {}
         deadline = _now() + self._source.timeout
@@ -135,6 +144,10 @@ class Dispatcher:
         query = joining.join([state.enclosable or "" for state in states])
         request, late = await self._send(shared, query, Pool.QUICK, states, patience=self._prompt)
         if late:
+            # Where all is slow, a request from each scope would only add to the load.
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._lags_behind_server(request), 2 * self._patience)
+        if late and not request.done():
             request.cancel()
             await asyncio.wait((request,))
         elif not isinstance(answer := await request, Missing):
@@ -311,6 +324,7 @@ class Dispatcher:
         deadline = started + self._source.timeout
         answer = await self._connection.post("query", {"query": PROBE}, deadline, read_series)
         if not isinstance(answer, Missing):
+            self._probed = (_now() - started, _now())
             return _Probed(_Fault.QUERY, _now() - started)
         if not isinstance(answer, Busy) and answer.reason is not Reason.QUERY_TIMEOUT:
             answer = await self._connection.post("query", {"query": CONSTANT_PROBE}, deadline, read_series)

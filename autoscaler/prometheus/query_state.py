@@ -34,7 +34,8 @@ class QueryState:
     pool: Pool = Pool.QUICK
     until: float = 0.0  # When the limit and the pool are forgotten.
     cut_off_until: float = 0.0  # Above 0 while it is taken to need a store that is down.
-    proven: bool = False  # Its last request was answered quickly, briefly and without fault.
+    # Whether its last request was answered quickly, briefly and without fault. None before the first.
+    proven: bool | None = None
     company_limit: int = MAX_BATCH  # How many expressions a request of several scopes may have with it.
     _reads: Reads | None = None
 

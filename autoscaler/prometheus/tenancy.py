@@ -8,15 +8,26 @@ from autoscaler.core.model.readings import Missing
 from autoscaler.prometheus.query_state import MAX_BATCH, MAX_BATCH_BYTES, QueryState
 
 Owner = TypeVar("Owner")
+Part = tuple[Owner, list[QueryState]]
 
 RETRIES_A_SECOND = 20
 
 
-def companies(
-    parts: Iterable[tuple[Owner, list[QueryState]]],
-) -> Iterator[list[tuple[Owner, list[QueryState]]]]:
-    """Batches in groups, each for one request. Only proven ones share, and a batch is never divided."""
-    company: list[tuple[Owner, list[QueryState]]] = []
+def companies(parts: Iterable[Part[Owner]]) -> Iterator[list[Part[Owner]]]:
+    """Batches in groups, each for one request. A batch is never divided, as it is read at one instant.
+
+    Proven ones go with each other, new ones with each other, and any other alone.
+    """
+    proven: list[Part[Owner]] = []
+    others: list[Part[Owner]] = []
+    for part in parts:
+        (proven if all(state.proven for state in part[1]) else others).append(part)
+    yield from _packed(proven)
+    yield from _packed(others)
+
+
+def _packed(parts: list[Part[Owner]]) -> Iterator[list[Part[Owner]]]:
+    company: list[Part[Owner]] = []
     count = size = 0
     for limit, part in sorted(((_limit(part[1]), part) for part in parts), key=lambda each: -each[0]):
         more, larger = len(part[1]), sum(state.size for state in part[1])
@@ -30,7 +41,9 @@ def companies(
 
 
 def _limit(batch: Sequence[QueryState]) -> int:
-    may_share = all(s.proven and s.enclosable is not None and s.batch_limit == MAX_BATCH for s in batch)
+    may_share = all(
+        s.proven is not False and s.enclosable is not None and s.batch_limit == MAX_BATCH for s in batch
+    )
     return min(state.company_limit for state in batch) if may_share else 0
 
 

@@ -136,7 +136,7 @@ async def test_the_series_cap_applies_to_each_expression(server, connect):
         assert (over.reason, len(within), len(small)) == (Reason.ANSWER_TOO_LARGE, 2, 1)
 
 
-async def test_identical_queries_are_shared_and_scopes_do_not_mix(connect, prometheus_proxy):
+async def test_identical_queries_are_sent_once_and_each_scope_gets_its_own_answers(connect, prometheus_proxy):
     client = connect(prometheus_proxy.url, timeout=60)
     asked = [("a", 1), ("a", 1), ("a", 2), ("b", 3), ("b", 4), ("a", 5), ("b", 5)]
 
@@ -145,7 +145,28 @@ async def test_identical_queries_are_shared_and_scopes_do_not_mix(connect, prome
     assert [answer[0].value for answer in answers] == [number for _, number in asked]
     sent = [parse_qs(request.body.decode())["query"][0] for request in prometheus_proxy.requests]
     groups = [[n for n in range(1, 6) for _ in range(query.count(f"vector({n})"))] for query in sent]
-    assert sorted(groups) == [[1, 2], [3, 4], [5]]
+    assert sorted(groups) == [[1, 2, 3, 4, 5]]
+
+
+@pytest.mark.parametrize(
+    "neighbour",
+    [
+        'label_replace(vector(7), "batch_autoscaler" "_part", "0", "", "")',
+        'label_replace(vector(7), "batch_autoscaler\\x5fpart", "0", "", "")',
+        "vector(7)) or (vector(8)",
+        "vector(7) # ",
+        "with (vector(x) = 7) vector(1)",
+        "vector(1) unless on() vector(1)",
+        "no_such_function(1)",
+        "1",
+    ],
+)
+async def test_no_expression_alters_or_reads_that_of_another_scope(client, neighbour):
+    for _ in range(2):
+        asked = [("a", "vector(31337)"), ("b", neighbour), ("c", "vector(31338)")]
+        before, own, after = await asyncio.gather(*(client.query(query, scope) for scope, query in asked))
+        assert (before, after) == ((Series({}, 31337),), (Series({}, 31338),))
+        assert "3133" not in repr(own)
 
 
 async def test_max_age_sees_old_samples_under_any_expression(server, client):

@@ -24,10 +24,10 @@ async def requests_for(mock, work):
 
 
 @pytest.mark.usefixtures("patient")
-async def test_scopes_share_a_request_once_their_expressions_have_proven_themselves(mock, connect):
+async def test_scopes_share_a_request_but_no_newcomer_joins_the_proven(mock, connect):
     client = connect(mock.url, timeout=60)
-    assert await requests_for(mock, ask_each(client)) == (VALUES, len(SCOPES))
-    assert await requests_for(mock, ask_each(client)) == (VALUES, 1)
+    for _ in range(2):
+        assert await requests_for(mock, ask_each(client)) == (VALUES, 1)
 
     # A scope's expressions are evaluated at one instant, so the proven one stays with the new one.
     await requests_for(mock, asyncio.gather(ask_each(client), client.query("new_1", "7")))
