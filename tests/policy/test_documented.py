@@ -10,7 +10,7 @@ import yaml
 from jsonschema import Draft202012Validator
 from pydantic import TypeAdapter
 
-from autoscaler.policy import OperatorConfig, Policy, parse_config, parse_file
+from autoscaler.policy import OperatorConfig, Policy, parse_config, parse_file, quota
 from autoscaler.policy.document import loader
 from autoscaler.policy.document.binding import _fields_of, _unwrap
 from autoscaler.policy.schema import config_schema, policy_schema
@@ -94,3 +94,9 @@ def test_the_manual_gives_the_parsers_limits():
         *((f"{one.size // 1024} KiB", str(one.depth), f"{one.values:,}") for one in limits), strict=True
     ):
         assert " | ".join(cells) in text
+
+
+def test_the_manual_gives_the_quota():
+    text = (ROOT / "docs" / "policies.md").read_text()
+    assert all(f"| {limit:,} |" in text for limit in quota.NAMESPACE_QUOTA)
+    assert f"at most {quota.MAX_POLICIES_IN_CONFIG_MAP:,} policies" in text
