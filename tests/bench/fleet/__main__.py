@@ -6,14 +6,15 @@ import sys
 import time
 
 from autoscaler.sandbox import FAST_CONTROLLER_MANAGER, Sandbox
-from tests.bench.fleet import rows
+from tests.bench.fleet import rows, tenants
 from tests.bench.fleet.cluster import Cluster
 from tests.bench.fleet.pods import pods
 from tests.bench.fleet.servers import Servers
 
 # Those that leave the servers the most to tidy up come last.
 _IN_ORDER = (rows.grouped, rows.each, rows.spread, rows.burst, rows.large, rows.growth, rows.single)
-CASES = {case.__name__: case for case in (*_IN_ORDER, rows.unrelated, rows.waves, pods)}
+_LAST = (tenants.readers, tenants.noisy, rows.unrelated, rows.waves, tenants.namespaces, pods)
+CASES = {case.__name__: case for case in (*_IN_ORDER, *_LAST)}
 # No divisor of the policies' interval, so that changes become visible at every phase of it.
 _SCRAPE_INTERVAL = 0.53
 
@@ -25,10 +26,11 @@ def parse_options():
         ("small", 1000, "Jobs in the small fleet"),
         ("large", 10_000, "Jobs in the large fleet"),
         ("namespaces", 100, "namespaces in `spread`"),
+        ("tenants", 1000, "namespaces in `namespaces`"),
         ("settle", 5, "seconds between the first pass and the measurement"),
         ("window", 30, "seconds over which CPU is measured; a multiple of 15"),
         ("bursts", 3, "rounds in `burst`"),
-        ("changes", 100, "queues that change in `single`"),
+        ("changes", 100, "queues that change in `single` and `namespaces`"),
         ("waves", 6, "rounds in `waves`, each a fifth of the large fleet"),
         ("churn", 10, "pods that finish each second in `pods`"),
         ("seed", 1, "for every random choice"),
@@ -37,8 +39,10 @@ def parse_options():
     options = parser.parse_args()
     if unknown := set(options.cases) - set(CASES):
         parser.error(f"no such case: {', '.join(sorted(unknown))}")
-    if not 0 < options.small < options.large <= 100_000 or not 0 < options.namespaces < 1000:
-        parser.error("sizes must be 0 < small < large <= 100000, and 0 < namespaces < 1000")
+    if not 0 < options.small < options.large <= 100_000 or not all(
+        0 < count <= 1000 for count in (options.namespaces, options.tenants)
+    ):
+        parser.error("sizes must be 0 < small < large <= 100000, and there are at most 1000 namespaces")
     return options
 
 

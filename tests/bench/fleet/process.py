@@ -8,6 +8,7 @@ from collections import Counter
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 from tests.bench.fleet.servers import meanwhile
 from tests.support.controller import Subprocess
@@ -44,6 +45,13 @@ class Measured:
         status = dict(line.split(":", 1) for line in (self._proc / "status").read_text().splitlines())
         return int(status[field].split()[0]) / 1024
 
+    def connections(self):
+        """Those to the API server that are open now."""
+        sockets = {path.readlink().name for path in self._proc.glob("fd/*")}
+        port = f":{urlsplit(self._servers.sandbox.api_url).port:04X}"
+        rows = map(str.split, (self._proc / "net/tcp").read_text().splitlines()[1:])
+        return sum(row[2].endswith(port) and f"socket:[{row[9]}]" in sockets for row in rows)
+
     async def scrape(self):
         """Return the number of targets that have been decided on."""
         async with self._servers.http.get(f"{self.controller.url}/metrics", raise_for_status=True) as reply:
@@ -67,7 +75,9 @@ class Measured:
         if names:
             await eventually(last_is_decided, timeout=240, interval=0.25)
         await eventually(self.scrape, equals=len(names), timeout=45, interval=0.5)
-        self.first_pass = self.first_pass or time.monotonic() - self._started_at
+        if self.first_pass is None:
+            self.first_pass = time.monotonic() - self._started_at
+            print(f"its first pass took {self.cpu_seconds():.1f} s of CPU", file=sys.stderr)
 
     async def usage_over(self, seconds):
         before = await self._servers.served()

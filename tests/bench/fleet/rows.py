@@ -43,9 +43,9 @@ class Bench:
         self.quiet_grouped = {}  # Usage and first pass, by the number of Jobs.
 
     @asynccontextmanager
-    async def controller(self):
+    async def controller(self, *flags):
         self.cluster.watched = True
-        async with running_controller(self.servers, "--kube-api-qps", 500) as controller:
+        async with running_controller(self.servers, "--kube-api-qps", 500, *flags) as controller:
             yield controller
         self.cluster.watched = False
 
@@ -191,21 +191,28 @@ async def burst(bench):
     yield f"{len(names):,} queues fill at once, just after a tick", goal, measured
 
 
+async def change_one_by_one(bench, names, sizes):
+    visible = {}
+    for name in bench.random.sample(names, bench.options.changes):
+        visible[name] = await bench.cluster.depths.show({name: ITEMS_PER_WORKER})
+    patched = await sizes.reach(dict.fromkeys(visible, 1))
+    delays = sorted(patched[name] - visible[name] for name in visible)
+    p99 = delays[math.ceil(0.99 * len(delays)) - 1]
+    return (
+        f"p99 {p99:.2f} s, mean {statistics.mean(delays):.2f} s, worst {delays[-1]:.2f} s, of {len(delays)}"
+    )
+
+
 async def single(bench):
     servers, path = bench.servers, jobs_path(FLEET)
-    names, sizes, visible = await bench.parked_fleet(bench.options.large), Sizes(), {}
+    names, sizes = await bench.parked_fleet(bench.options.large), Sizes()
     async with (
         bench.controller() as controller,
         meanwhile(sizes.follow(servers, path, await servers.version(path))),
     ):
         await controller.decided_on(names)
-        for name in bench.random.sample(names, bench.options.changes):
-            visible[name] = await bench.cluster.depths.show({name: ITEMS_PER_WORKER})
-        patched = await sizes.reach(dict.fromkeys(visible, 1))
-    delays = sorted(patched[name] - visible[name] for name in visible)
-    p99 = delays[math.ceil(0.99 * len(delays)) - 1]
-    measured = f"p99 {p99:.2f} s, mean {statistics.mean(delays):.2f} s, worst {delays[-1]:.2f} s"
-    yield f"One queue changes among {len(names):,}, {len(delays)} times", f"p99 {INTERVAL + 0.5} s", measured
+        measured = await change_one_by_one(bench, names, sizes)
+    yield f"One queue changes among {len(names):,}", f"p99 {INTERVAL + 0.5} s", measured
 
 
 async def waves(bench):
