@@ -15,7 +15,8 @@ from autoscaler import __version__
 from autoscaler.cli.errors import CommandError
 from autoscaler.text import printable
 
-COMMANDS = ("run", "demo", "validate", "schema", "status", "explain", "scale", "simulate")
+COMMANDS = ("run", "demo", "validate", "import", "schema", "status", "explain", "scale", "simulate")
+_MODULES = {"import": "importing"}  # A keyword cannot name a package.
 INTERRUPTED = 130
 
 
@@ -29,7 +30,8 @@ class _LazyCommands(TyperGroup):
         if cmd_name not in COMMANDS:
             return None
         single = typer.Typer(add_completion=False, rich_markup_mode=None)
-        single.command(cmd_name)(importlib.import_module(f"autoscaler.cli.{cmd_name}").command)
+        module = importlib.import_module(f"autoscaler.cli.{_MODULES.get(cmd_name, cmd_name)}")
+        single.command(cmd_name)(module.command)
         return typer.main.get_command(single)
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:

@@ -13,6 +13,7 @@ from autoscaler.policy.quota import POLICY_ENDINGS
 from autoscaler.policy.spec.policy import Policy
 
 _TELLING_KEYS = {"target", "goal", "queue", "queues"}
+IMPORTED_KINDS = ("ScaledJob", "ScaledObject", "HorizontalPodAutoscaler")
 
 
 @dataclass(slots=True)
@@ -21,6 +22,7 @@ class ParsedFile:
 
     policies: list[Parsed] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)  # Those of no single policy.
+    importable: set[str] = field(default_factory=set)  # The kinds of other autoscalers' objects in it.
 
 
 def parse_file(content: str | bytes, file: str) -> ParsedFile:
@@ -36,8 +38,11 @@ def parse_file(content: str | bytes, file: str) -> ParsedFile:
     for document in documents:
         if _is_manifest(document.data):
             before = len(found.policies)
-            for config_map in _config_maps(document.data):
-                _read_config_map(config_map, document.line, file, found)
+            for kind, manifest in _objects(document.data):
+                if _may_hold_policies(kind, manifest):
+                    _read_config_map(manifest, document.line, file, found)
+                elif kind in IMPORTED_KINDS:
+                    found.importable.add(kind)
             if len(found.policies) > before:
                 found.problems += document.repeats
         else:
@@ -64,18 +69,20 @@ def _is_manifest(data: object) -> bool:
     )
 
 
-def _config_maps(data: object, implied_kind: str = "") -> Iterator[Map]:
+def _objects(data: object, implied_kind: str = "") -> Iterator[tuple[str, Map]]:
     if isinstance(data, Seq):
         for item in data:
-            yield from _config_maps(item, implied_kind)
+            yield from _objects(item, implied_kind)
     elif isinstance(data, Map):
         kind = str(data.get("kind") or implied_kind)
-        if kind == "ConfigMap" or (
-            "data" in data and POLICY_LABEL in _child(_child(data, "metadata"), "labels")
-        ):
-            yield data
-        elif kind.endswith("List"):
-            yield from _config_maps(data.get("items"), kind.removesuffix("List"))
+        yield kind, data
+        if kind.endswith("List"):
+            yield from _objects(data.get("items"), kind.removesuffix("List"))
+
+
+def _may_hold_policies(kind: str, manifest: Map) -> bool:
+    labels = _child(_child(manifest, "metadata"), "labels")
+    return kind == "ConfigMap" or ("data" in manifest and POLICY_LABEL in labels)
 
 
 def _child(mapping: Map, key: str) -> Map:

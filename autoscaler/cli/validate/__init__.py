@@ -77,6 +77,7 @@ def command(
 def _read(files: list[Path]) -> tuple[list[Parsed], list[Problem]]:
     policies: list[Parsed] = []
     problems: list[Problem] = []
+    importable: set[str] = set()
     for path in files:
         try:
             if str(path) == "-":
@@ -88,8 +89,11 @@ def _read(files: list[Path]) -> tuple[list[Parsed], list[Problem]]:
         else:
             policies += found.policies
             problems += found.problems
+            importable |= found.importable
     if files and not policies and all(problem.severity == "warning" for problem in problems):
         hint = "give a policy, or a ConfigMap that holds one under a key ending in .yaml"
+        if importable:
+            hint = f"`batch-autoscaler import` makes one from a {' or '.join(sorted(importable))}"
         problems.append(Problem("found no policy", str(files[0]) if len(files) == 1 else "", suggestion=hint))
     return policies, problems
 

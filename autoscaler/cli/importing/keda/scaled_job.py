@@ -1,0 +1,183 @@
+"""A ScaledJob: a suspended CronJob that holds its template, and a policy that launches Jobs from that."""
+
+import copy
+from typing import Any
+
+from autoscaler.cli.importing.credentials import REDACTED, move_to_secret, redact
+from autoscaler.cli.importing.fields import Fields, Untranslatable, dig, mappings
+from autoscaler.cli.importing.inputs import Inputs
+from autoscaler.cli.importing.keda.environment import environment
+from autoscaler.cli.importing.keda.scaled_object import KEDA_PAUSED
+from autoscaler.cli.importing.keda.triggers import apply_activation, carry_triggers, fit_windows
+from autoscaler.cli.importing.metadata import carried_metadata
+from autoscaler.cli.importing.translation import Translation, duration, shortened
+from autoscaler.policy import PAUSED_ANNOTATION
+
+_LONGEST_NAME = 52  # Of a CronJob.
+_SECRET_KEYS = ("password", "secret", "token", "accesskey", "connection")
+
+
+def translate_scaled_job(spec: Fields, metadata: Fields, inputs: Inputs, to: Translation) -> None:
+    original, job = to.original, spec.child("jobTargetRef")
+    name = shortened(original.name, _LONGEST_NAME)
+    if name != original.name:
+        to.note(metadata.at("name"), f"a CronJob's has at most {_LONGEST_NAME} characters, so it is {name}")
+    if inputs.find("CronJob", original.namespace, name):
+        raise Untranslatable(f"the input already has a CronJob {name}, which it would replace; rename one")
+    to.target = {"kind": "CronJob", "name": name, "launch": True}
+    pod = job.child("template").child("spec")
+    if not pod.each("containers"):
+        raise Untranslatable(
+            f"{pod.at('containers')}: is missing; if this is a patch, pipe in `kustomize build`"
+        )
+
+    pods, highest = _pods_of_a_job(job, to), spec.count("maxReplicaCount", 100)
+    spare = min(spec.count("minReplicaCount", 0), highest) * pods
+    interval = duration(max(spec.count("pollingInterval", 30), 1))
+    to.settings |= {**({"spare": spare} if spare else {}), "max": highest * pods, "interval": interval}
+    if spare:
+        to.note(
+            spec.at("minReplicaCount"),
+            "became spare, as KEDA kept these on top of demand; they must wait for items",
+        )
+    strategy = spec.child("scalingStrategy")
+    variables = environment(pod.data, spec.text("envSourceContainerName", ""), inputs, original.namespace)
+    carry_triggers(spec, to, variables, strategy.choice("strategy", "default", "accurate", "eager", "custom"))
+    _carry_strategy(strategy, to)
+    for queue in to.queues:
+        if queue.per_worker > 1:
+            to.note(
+                f"the target of {queue.name}",
+                "each Job is taken to handle one item; if yours work until the queue is empty, add "
+                "worker: {lifetime: long-lived}",
+            )
+        queue.per_worker /= pods
+    fit_windows(to, added=spare, times=pods)
+    apply_activation(to)
+    _note_upkeep(spec, to)
+    to.manifests.append(_cron_job(name, spec, metadata, to))
+
+
+def _pods_of_a_job(job: Fields, to: Translation) -> int:
+    parallelism = job.count("parallelism", 1)
+    completions = job.count("completions", parallelism)
+    if parallelism == completions == 1:
+        return 1
+    pods = min(parallelism, completions)
+    if not pods or job.text("completionMode", "") == "Indexed":
+        raise Untranslatable(
+            f"{job.path}: a launched Job has exactly one pod; keep KEDA, or make each pod stand alone"
+        )
+    removed = [key for key in ("parallelism", "completions") if job.data.pop(key, None) is not None]
+    to.note(
+        job.path,
+        f"a launched Job has one pod, so {' and '.join(removed)} went, and {pods} of them stand for one of "
+        "KEDA's; check max and itemsPerWorker",
+    )
+    return pods
+
+
+def _carry_strategy(strategy: Fields, to: Translation) -> None:
+    tuning = (
+        "customScalingQueueLengthDeduction",
+        "customScalingRunningJobPercentage",
+        "pendingPodConditions",
+    )
+    if found := strategy.take("strategy", *tuning):
+        to.note(
+            strategy.path,
+            f"not copied: {', '.join(found)}. A Job is launched for each item that no other will take; if "
+            "workers are slow to take their first, set worker.startup",
+        )
+    calculation = strategy.choice("multipleScalersCalculation", "max", "sum", "avg", "min")
+    where, windows = strategy.at("multipleScalersCalculation"), to.settings["schedule"]
+    if calculation == "sum":
+        to.combine = "sum"
+    elif calculation != "max" and len(to.queues) + len(windows) > 1:
+        to.note(
+            where,
+            f"{calculation} has no equivalent, so combine is max, which may run more workers; check max",
+        )
+    if calculation == "sum" and windows:
+        to.note(
+            where, "a window is now a floor, and is not added to the rest; raise its min if you need more"
+        )
+
+
+def _note_upkeep(spec: Fields, to: Translation) -> None:
+    if limits := spec.take("successfulJobsHistoryLimit", "failedJobsHistoryLimit"):
+        to.note(
+            spec.path, f"not copied: {', '.join(limits)}; set the template's ttlSecondsAfterFinished instead"
+        )
+    rollout = spec.child("rollout")
+    if (
+        rollout.take("propagationPolicy")
+        or rollout.text("strategy", spec.text("rolloutStrategy", "gradual")) != "gradual"
+    ):
+        to.note(rollout.path, "was not copied; to end running Jobs after an edit, delete them")
+    rollout.take("strategy")
+    spec.take("rolloutStrategy")
+    to.prerequisites += (
+        "Install the chart with rbac.createJobs: true.",
+        f"Pause each ScaledJob ({KEDA_PAUSED}=true) before you apply its policy, or both start Jobs. "
+        "Delete it once its Jobs have ended: they go with it.",
+        "Launched Jobs are deleted 5 minutes after they succeed and 24 hours after they fail, and an edit of "
+        "the template ends none. Select them by batch-autoscaler/template: they have none of KEDA's labels.",
+    )
+
+
+def _cron_job(name: str, spec: Fields, metadata: Fields, to: Translation) -> dict[str, Any]:
+    job = spec.child("jobTargetRef")
+    job.take_all()
+    template = _unshared(job.data)
+    pod = template["template"]["spec"]
+    if not pod.get("restartPolicy"):
+        pod["restartPolicy"] = "OnFailure"  # KEDA's default. A CronJob has none.
+    secret = f"{name}-credentials"
+    if moved := move_to_secret(pod, secret, _credential_variables(spec)):
+        keys = ", ".join(f"{key} ({was})" for key, was in moved.items())
+        to.note(
+            job.path,
+            f"holds credentials, which were not copied; NO POD STARTS until you create Secret {secret} "
+            f"with {keys}",
+        )
+    for path in redact(template, job.path):
+        to.note(path, f"holds a credential, and now reads {REDACTED}; put it back")
+        to.dry_run = True
+
+    paused = metadata.child("annotations").flag(KEDA_PAUSED)
+    carried = carried_metadata(metadata, to)
+    to.metadata = {"labels": carried["labels"]} if "labels" in carried else {}
+    own: dict[str, Any] = {
+        "name": name,
+        **({"namespace": to.original.namespace} if to.original.namespace else {}),
+    }
+    own |= copy.deepcopy(carried)
+    if paused:
+        own["annotations"] = {**carried.get("annotations", {}), PAUSED_ANNOTATION: "true"}
+        to.note(KEDA_PAUSED, f"the CronJob is paused too; remove its {PAUSED_ANNOTATION} annotation to start")
+    job_template = {**({"metadata": carried} if carried else {}), "spec": template}
+    return {
+        "apiVersion": "batch/v1",
+        "kind": "CronJob",
+        "metadata": own,
+        "spec": {"suspend": True, "schedule": "@yearly", "jobTemplate": job_template},
+    }
+
+
+def _unshared(data: Any) -> Any:
+    """A copy in which no two places are one object, as aliases make them, and without kubectl's null."""
+    if isinstance(data, dict):
+        return {key: _unshared(value) for key, value in data.items() if key != "creationTimestamp" or value}
+    return [_unshared(item) for item in data] if isinstance(data, list) else data
+
+
+def _credential_variables(spec: Fields) -> set[str]:
+    """Those that a trigger reads a credential from."""
+    settings = (dig(trigger, "metadata") for trigger in mappings(spec.data.get("triggers")))
+    return {
+        str(variable)
+        for each in mappings(list(settings))
+        for key, variable in each.items()
+        if key.endswith("FromEnv") and any(word in key.lower() for word in _SECRET_KEYS)
+    }
