@@ -153,5 +153,11 @@ def _add_progress(built: Dashboard) -> None:
             {"Removed": _count("removed_pods_total"), "Interrupted": _count("interrupted_pods_total")},
             width=8,
         ),
+        bars(
+            "Launched Jobs",
+            "Jobs launched from a template, and its Jobs that failed or were deleted unfinished.",
+            {"Launched": _count("launched_jobs_total"), "Failed": _count("failed_jobs_total")},
+            width=24,
+        ).no_value("Not a template"),
     ):
         built.with_panel(panel)

@@ -9,7 +9,7 @@ import pytest
 
 from tests.dashboards.evaluator import RULES, Api
 from tests.dashboards.grafana import View, annotations, panels, variables
-from tests.support import deployment, eventually, job
+from tests.support import cronjob, deployment, eventually, job
 from tests.support.manifests import policy_configmap
 from tests.support.policies import quick_policy
 
@@ -152,6 +152,7 @@ async def test_every_query_gives_data_and_the_figures_are_right(
     def empty_for_every_target():
         """No one target has everything: a Job in mode drain has no interrupted work."""
         shown = [("Job", "render", "render"), ("Deployment", "left", "shared"), ("Job", "tail", "tail")]
+        shown.append(("CronJob", "stream", "stream"))
         return set.intersection(*(_empty_queries(target(*each)) for each in shown))
 
     def the_rules_see_the_real_series():
@@ -169,5 +170,10 @@ async def test_every_query_gives_data_and_the_figures_are_right(
     await settles(figures_are_right)
     await settles(every_resize_counts_once)
     await settles(lambda: _empty_queries(view("fleet", job=main)), equals=set())
+    api.create(cronjob("stream"))
+    stream = quick_policy("stream", "vector(0)") | {
+        "target": {"kind": "CronJob", "name": "stream", "launch": True}
+    }
+    api.patch("configmaps/scaling", {"data": policy_configmap("scaling", {"stream.yaml": stream})["data"]})
     await settles(empty_for_every_target, equals=set())
     await settles(the_rules_see_the_real_series)

@@ -104,6 +104,7 @@ class Crew:
             failing=failing,
             launched=self._launched,
             failed=self._failed,
+            pods_created=self.pods.created,
         )
         return len(self._open) - len(written_off), workers, template
 

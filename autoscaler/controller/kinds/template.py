@@ -1,5 +1,6 @@
 """CronJobs that Jobs are launched from. A template's size is the number of its unfinished Jobs."""
 
+import asyncio
 import itertools
 from typing import Any
 
@@ -22,7 +23,7 @@ from autoscaler.kube import Guard, Priority
 from autoscaler.kube.model.templates import CronJob
 from autoscaler.policy import Policy
 
-_EXPIRE_AT_ONCE = 50
+_EXPIRE_AT_ONCE = 10
 
 
 class TemplateWorkload(Workload):
@@ -115,10 +116,15 @@ class TemplateWorkload(Workload):
 
     async def expire(self, names: tuple[str, ...], guard: Guard) -> None:
         waiting = self._brood.to_expire
-        for name in names:
+
+        async def expire_one(name: str) -> None:
             if (uid := waiting.get(name)) is not None:
                 await expire_job(self._adapter.services, self.ref.namespace, name, uid, KEEP_SUCCEEDED, guard)
                 waiting.pop(name, None)
+
+        for outcome in await asyncio.gather(*map(expire_one, names), return_exceptions=True):
+            if outcome is not None:
+                raise outcome
 
     def update_metadata(self, metadata: kube.Metadata) -> tuple[bool, bool]:
         changes = super().update_metadata(metadata)

@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from autoscaler.controller.reconcile.mandate import Mandate
 from autoscaler.controller.reconcile.removals import Removal
-from autoscaler.core.model.actions import Resize
+from autoscaler.core.model.actions import Launch, Resize
 from autoscaler.core.model.decision import Decision
 from autoscaler.core.model.gates import GATE
 from autoscaler.core.model.observation import Finding
@@ -69,6 +69,13 @@ class Reporter:
 
     def resized(self, resize: Resize) -> None:
         report, grew = self.report, resize.size > resize.before
+        if isinstance(resize, Launch) and resize.only_replaces:
+            # A backlog of one-item workers would raise an Event for each item.
+            report.write_failure = None
+            self._mandate.services.log.debug(
+                "replaced", **self._names(), **_fields(resize.decision, resize.size)
+            )
+            return
         report.scale_ups += grew
         report.scale_downs += not grew
         report.write_failure = None

@@ -29,6 +29,8 @@ def track_shortfall(history: TargetHistory, target: Target, now: float) -> Targe
     if not _uncreated(target) and not target.workers.unschedulable:
         return history if history.short_since is None else replace(history, short_since=None)
     started = target.workers.started
+    if target.template is not None and not target.workers.unschedulable:
+        started = target.template.pods_created  # In a busy stream, some new Job is always without its pod.
     if history.short_since is None or started > history.short_at:
         return replace(history, short_since=now, short_at=started)
     return history

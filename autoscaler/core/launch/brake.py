@@ -91,6 +91,8 @@ def _has_moved(brake: Brake, queue: Reading | None, ended: Sequence[Finish], *, 
         return False
     if _has_fallen(brake, queue):
         return True
+    if brake.depth == 0 and not brake.in_flight and queue.depth:
+        return True  # Workers that had nothing to take prove nothing about this item.
     # A rate goes on falling for minutes after the last item.
     if queue.throughput and queue.throughput >= (brake.throughput or 0):
         return True

@@ -34,6 +34,11 @@ class Resize(Struct, frozen=True, gc=False):
 class Launch(Resize, frozen=True, gc=False):
     """Creating Jobs from a template, until it has `size` unfinished ones."""
 
+    @property
+    def only_replaces(self) -> bool:
+        launching = self.decision.history.launching
+        return launching is not None and self.size <= launching.level
+
 
 class Expire(Struct, frozen=True, gc=False):
     """Having Kubernetes delete these successful Jobs soon."""

@@ -17,8 +17,9 @@ class Template(Struct, frozen=True, gc=False):
     retrying: int = 0  # Jobs between a failed pod and their next.
     suspended: int = 0  # Jobs that wait to be admitted, by Kueue for instance.
     failing: str | None = None  # Why a worker's container cannot start.
-    launched: int = 0  # Running totals of its Jobs.
+    launched: int = 0  # Running totals: of Jobs, of those that failed, and of pods.
     failed: int = 0
+    pods_created: int = 0
     to_expire: tuple[str, ...] = ()  # Jobs that have succeeded, and would be kept as long as failed ones.
 
 

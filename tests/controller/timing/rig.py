@@ -137,6 +137,7 @@ class Rig:
             resource=resource, into=into, on_change=on_change, on_delete=on_delete, run=run, current=False
         )
         watch.synced, watch.last_error = SimpleNamespace(is_set=lambda: False), None
+        watch.version = None
         watch.expect_change = lambda _: None
         return watch
 

@@ -90,6 +90,12 @@ def test_standing_workers_that_exit_on_an_empty_queue_are_braked_until_an_item_c
     assert stream.put(3).run(15).done == 3
 
 
+def test_failures_on_an_empty_queue_do_not_hold_up_the_first_item():
+    stream = Stream(conduct="crashes", min=1).run(900)
+    stream.conduct = "works"
+    assert stream.put(3).run(15).done == 3
+
+
 def test_a_fallback_does_not_launch_crashing_workers_without_end():
     stream = Stream(conduct="crashes", fallback={"after": "10s", "workers": 3})
     stream.has_data = False
