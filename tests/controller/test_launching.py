@@ -26,7 +26,7 @@ def launching(api, depth="depth", in_flight=None, **fields):
 
 
 def add_template(api, **job_spec):
-    manifest = cronjob("render", **{"parallelism": None, "backoffLimit": 0} | job_spec)
+    manifest = cronjob("render", **{"parallelism": None} | job_spec)
     manifest["spec"]["suspend"] = True
     manifest["spec"]["jobTemplate"]["metadata"] = {"labels": {"team": "a"}, "annotations": {"note": "b"}}
     return api.create(manifest)
@@ -68,6 +68,7 @@ async def test_each_item_of_each_burst_gets_one_job_and_the_cron_job_is_the_one_
     first, *_ = await eventually(lambda: launched(api))
     assert first["metadata"]["labels"] == {"team": "a", LABEL: "render"}
     assert first["metadata"]["annotations"]["note"] == "b"
+    assert first["spec"]["backoffLimit"] == 0
     [reference] = first["metadata"]["ownerReferences"]
     assert (reference["uid"], reference["controller"]) == (owner["metadata"]["uid"], False)
     await eventually(lambda: queue.finished, equals=5)

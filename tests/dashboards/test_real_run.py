@@ -33,7 +33,9 @@ def _create_fleet(api, queue):
     api.create(
         job("render", completions=5000, annotations={"batch-autoscaler/deadline": deadline.isoformat()})
     )
-    api.create(job("tail", parallelism=0, completions=2))  # The cap is drawn only where it is within max.
+    gated = {"schedulingGates": [{"name": "batch-autoscaler/admit"}]}
+    # The cap is drawn only where it is within max.
+    api.create(job("tail", parallelism=0, completions=2, pod_spec=gated))
     for name in ("left", "right"):
         api.create(deployment(name, labels={"pool": "shared"}))
     for name in ("blind", "elsewhere"):
@@ -171,9 +173,8 @@ async def test_every_query_gives_data_and_the_figures_are_right(
     await settles(every_resize_counts_once)
     await settles(lambda: _empty_queries(view("fleet", job=main)), equals=set())
     api.create(cronjob("stream"))
-    stream = quick_policy("stream", "vector(0)") | {
-        "target": {"kind": "CronJob", "name": "stream", "launch": True}
-    }
+    idle = {"name": "idle", "depth": "vector(0)", "inFlight": "vector(0)", "goal": {"itemsPerWorker": 1}}
+    stream = {"target": {"kind": "CronJob", "name": "stream", "launch": True}, "queues": [idle], "max": 1}
     api.patch("configmaps/scaling", {"data": policy_configmap("scaling", {"stream.yaml": stream})["data"]})
     await settles(empty_for_every_target, equals=set())
     await settles(the_rules_see_the_real_series)

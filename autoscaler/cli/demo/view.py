@@ -11,6 +11,7 @@ from rich.text import Text
 from autoscaler.cli.demo.scenario import COMPLETIONS, NARRATION, Act
 from autoscaler.cli.demo.screen import Frame, Screen
 from autoscaler.cli.demo.stream import StreamState
+from autoscaler.core.model.reasons import Reason
 from autoscaler.text import printable
 
 _QUIET_SECONDS = 3.0
@@ -56,11 +57,11 @@ class StreamLines:
     """The stream's story, in any view: a line for each change."""
 
     def __init__(self) -> None:
-        self._last: tuple[StreamState, str] | None = None
+        self._last: tuple[StreamState, bool] | None = None
 
     def draw(self, seconds: float, state: StreamState, reason: str) -> None:
-        if (state, reason) != self._last:
-            self._last = (state, reason)
+        if (shown := (state, reason == Reason.QUEUE_EMPTY)) != self._last:
+            self._last = shown
             print(
                 f"{seconds:4.0f}s  queue {state.waiting}  pods {state.pods} {'#' * state.pods:<5}  "
                 f"launched {state.launched}  done {state.done}  {printable(reason)}",

@@ -61,6 +61,10 @@ class Blueprint:
             "ownerReferences": [owner | {"controller": False}],
         }
         spec = {"ttlSecondsAfterFinished": KEEP_FAILED, **template.get("spec", {})}
+        pod = spec.get("template", {}).get("spec", {})
+        if pod.get("restartPolicy") == "Never" and "backoffLimitPerIndex" not in spec:
+            # The next Job is the retry. Kubernetes' own would keep good items waiting through its back-off.
+            spec.setdefault("backoffLimit", 0)
         return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}
 
 

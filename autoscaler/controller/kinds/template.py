@@ -16,6 +16,7 @@ from autoscaler.controller.kinds.launch_requests import create_job, expire_job, 
 from autoscaler.controller.kinds.template_jobs import Brood, TemplateJobs, WorkerJob
 from autoscaler.controller.runtime.services import Services
 from autoscaler.core.model.actions import Resize
+from autoscaler.core.model.history import RATE_PERIOD
 from autoscaler.core.model.launching import Template
 from autoscaler.core.model.observation import Target
 from autoscaler.core.model.traits import TEMPLATE
@@ -75,7 +76,7 @@ class TemplateWorkload(Workload):
             workers,
             annotations=self.annotations,
             created_at=self.created_at,
-            ever_resized=bool(brood.jobs),
+            ever_resized=now - brood.launched_at < RATE_PERIOD,
             deleting=self.deleting,
             template=template,
         )

@@ -129,7 +129,8 @@ async def test_several_queues_and_spare_workers_add_up(rig, templates):
 
 async def test_a_job_that_waits_to_retry_holds_up_no_other_and_no_new_template(rig, templates):
     rig.values["depth"] = 1
-    await templates.start("work")
+    await templates.start("work", backoffLimit=2)
+    assert rig._objects[kube.JOBS][templates.names[0]]["spec"]["backoffLimit"] == 2
     rig.pod(f"{templates.names[0]}-0", "Failed")
     rig.job(templates.names[0], status={"failed": 1})
     await rig.advance(8)
