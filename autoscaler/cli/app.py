@@ -63,7 +63,7 @@ def _root(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Resize running Kubernetes Jobs from a queue, without throwing work away."""
+    """Launch and resize Kubernetes Jobs from a queue, without throwing work away."""
 
 
 def main() -> None:

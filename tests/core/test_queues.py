@@ -34,7 +34,10 @@ def step(loop, urgent, bulk, after=5):
 def test_each_queue_is_sized_by_its_own_goal(kind, combine, workers):
     loop = Loop(several(kind, combine=combine), job_target(0) if kind == "Job" else deployment_target(0))
     assert step(loop, 3, 81) == workers
-    assert {name: need.workers for name, need in loop.decision.demand.needs.items()} == {"urgent": 3, "bulk": 5}
+    assert {name: need.workers for name, need in loop.decision.demand.needs.items()} == {
+        "urgent": 3,
+        "bulk": 5,
+    }
 
 
 def test_while_one_queue_has_no_data_the_target_grows_and_never_shrinks():
@@ -58,7 +61,9 @@ def test_mode_idle_removes_only_pods_that_are_idle_on_every_queue():
     pods = tuple(PodFacts(name, PodStage.READY, START - 100) for name in "abc")
     target = Target("uid", REPLICA_SET, "work", 3, Workers(running_since=(START - 100,) * 3, pods=pods))
     loop = Loop(several(combine="max", scaleDown={"mode": "idle", "stabilize": 0}), target)
-    urgent, bulk = (Reading(0, START, START, 1, None, {name: int(name == busy) for name in "abc"}) for busy in "ab")
+    urgent, bulk = (
+        Reading(0, START, START, 1, None, {name: int(name == busy) for name in "abc"}) for busy in "ab"
+    )
     assert step(loop, urgent, bulk) == 2
     assert loop.plan.actions[0].first.pods == ("c",)
 
@@ -68,7 +73,13 @@ def test_mode_idle_removes_only_pods_that_are_idle_on_every_queue():
     [
         ({"queues": [URGENT, URGENT]}, "two queues are named urgent"),
         ({"queues": [URGENT | {"goal": {"finishWithin": "1h"}}]}, "a deadline is for a whole Job"),
-        ({"queues": [URGENT | {"goal": {"maxWait": "1m"}}, BULK | {"inFlight": None}], "worker": {"itemDuration": 5}}, "inFlight"),
+        (
+            {
+                "queues": [URGENT | {"goal": {"maxWait": "1m"}}, BULK | {"inFlight": None}],
+                "worker": {"itemDuration": 5},
+            },
+            "inFlight",
+        ),
         ({"queues": [URGENT, BULK | {"inFlight": None}], "scaleDown": {"mode": "idle"}}, "every queue"),
         ({"queues": [URGENT | {"name": f"q{number}"} for number in range(21)]}, "20"),
         ({"queues": []}, "goal"),
@@ -110,7 +121,9 @@ def test_a_jobs_remaining_completions_limit_its_spare_workers():
 
 def open_hours(start, end, day):
     """The hours of that day, in UTC, at whose half the window is open."""
-    schedule = policy_of(schedule=[{"cron": start, "end": end, "timezone": "Europe/Berlin", "min": 1}]).schedule
+    schedule = policy_of(
+        schedule=[{"cron": start, "end": end, "timezone": "Europe/Berlin", "min": 1}]
+    ).schedule
     midnight = datetime.datetime.fromisoformat(f"{day}T00:30Z").timestamp()
     return [hour for hour in range(24) if open_window(schedule, midnight + hour * 3600)]
 

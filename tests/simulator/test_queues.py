@@ -27,7 +27,9 @@ def two_queues(target, urgent, bulk):
 def test_two_queues_are_served_in_time_at_about_the_cost_of_one(target, bulk):
     items = generate(Pattern.BURSTS, items=600, span=3600, duration=60)
     single = parse_policy(f"target: {TARGETS[target]}\nmax: 200\nqueue: {{{QUERIES}}}\ngoal: {{maxWait: 5m}}")
-    one, two = (simulate(items, policy).scores for policy in (single, two_queues(target, "maxWait: 5m", bulk)))
+    one, two = (
+        simulate(items, policy).scores for policy in (single, two_queues(target, "maxWait: 5m", bulk))
+    )
     assert two.finished == 600
     assert two.within_goal >= 0.99
     assert two.worker_seconds < 1.3 * one.worker_seconds

@@ -15,6 +15,7 @@ from autoscaler.policy.document.loader import MANIFEST_LIMITS, Origin, load
 from autoscaler.policy.document.repair import repaired
 from autoscaler.policy.document.text import to_text
 from autoscaler.policy.manifests import IMPORTED_KINDS
+from autoscaler.policy.problems import did_you_mean
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,11 +66,19 @@ def read_inputs(paths: list[Path]) -> Inputs:
             for document in _documents(content, file):
                 for found in _objects(document, file):
                     inputs.add(found)
+                    if _is_misspelt(found):
+                        hint = did_you_mean(found.kind, IMPORTED_KINDS, "correct it")
+                        inputs.problems.append(Problem(f"KEDA has no {found}", file, suggestion=hint))
         except PolicyError as error:
             # A repository also holds files that are no manifests.
             if is_named or content is None or _names_a_kind(content):
                 inputs.problems += (_with_advice(problem, content or b"") for problem in error.problems)
     return inputs
+
+
+def _is_misspelt(found: InputObject) -> bool:
+    known = (*IMPORTED_KINDS, "TriggerAuthentication", "ClusterTriggerAuthentication")
+    return str(found.data.get("apiVersion")).startswith("keda.sh/") and found.kind not in known
 
 
 def _files(paths: list[Path]) -> Iterator[tuple[Path, bool]]:

@@ -44,6 +44,10 @@ def test_what_kubectl_prints_gives_what_git_holds():
         assert (result.out, result.notes) == (clean.out, clean.notes)
 
 
+def test_a_jobs_counts_in_quotes():
+    assert imported(SAMPLE.replace("backoffLimit: 2", 'backoffLimit: "2"')).out == imported(SAMPLE).out
+
+
 def test_helms_output():
     labels = "labels:\n    helm.sh/chart: c-1\n    team: video\n"
     result = imported(
@@ -74,6 +78,7 @@ def test_a_folder(tmp_path):
     [
         ("", "found no ScaledJob"),
         ("kind: Deployment", "found no ScaledJob"),
+        (SAMPLE.replace("kind: ScaledJob", "kind: ScaleJob"), "did you mean ScaledJob?"),
         (SAMPLE.replace("  pollingInterval: 10\n", "  pollingInterval: 10\n" * 2), "repeated key"),
         (
             "a: &a [1]\n"
@@ -81,7 +86,7 @@ def test_a_folder(tmp_path):
             "limit",
         ),
     ],
-    ids=["empty", "other kinds", "a repeated key", "too many values"],
+    ids=["empty", "other kinds", "a misspelt kind", "a repeated key", "too many values"],
 )
 def test_bad_input(text, why):
     assert why in imported(text, code=1).notes

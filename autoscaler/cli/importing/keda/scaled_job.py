@@ -14,6 +14,13 @@ from autoscaler.cli.importing.translation import Translation, duration, shortene
 from autoscaler.policy import PAUSED_ANNOTATION
 
 _LONGEST_NAME = 52  # Of a CronJob.
+_JOB_COUNTS = (
+    "parallelism",
+    "completions",
+    "backoffLimit",
+    "activeDeadlineSeconds",
+    "ttlSecondsAfterFinished",
+)
 _SECRET_KEYS = ("password", "secret", "token", "accesskey", "connection")
 
 
@@ -89,6 +96,13 @@ def _carry_strategy(strategy: Fields, to: Translation) -> None:
             f"not copied: {', '.join(found)}. A Job is launched for each item that no other will take; if "
             "workers are slow to take their first, set worker.startup",
         )
+    only_waiting = [queue.name for queue in to.queues if "inFlight" not in queue.queries]
+    if only_waiting and strategy.text("strategy", "default").lower() in ("default", "custom"):
+        to.note(
+            strategy.path,
+            f"KEDA took running Jobs off the items that wait in {', '.join(only_waiting)}; now each of those "
+            "gets a Job, so check max",
+        )
     calculation = strategy.choice("multipleScalersCalculation", "max", "sum", "avg", "min")
     where, windows = strategy.at("multipleScalersCalculation"), to.settings["schedule"]
     if calculation == "sum":
@@ -128,8 +142,8 @@ def _note_upkeep(spec: Fields, to: Translation) -> None:
 
 def _cron_job(name: str, spec: Fields, metadata: Fields, to: Translation) -> dict[str, Any]:
     job = spec.child("jobTargetRef")
+    template = _unshared(job.data) | {key: job.count(key) for key in _JOB_COUNTS if key in job}
     job.take_all()
-    template = _unshared(job.data)
     pod = template["template"]["spec"]
     if not pod.get("restartPolicy"):
         pod["restartPolicy"] = "OnFailure"  # KEDA's default. A CronJob has none.
