@@ -20,7 +20,13 @@ STUCK_AFTER_ITEMS = 3
 STUCK_ON_EMPTY_AFTER = 60.0
 
 _BLOCKAGES = frozenset(
-    (Reason.PODS_NOT_CREATED, Reason.UNSCHEDULABLE, Reason.FAILURE_BACKOFF, Reason.AWAITING_TERMINATION)
+    (
+        Reason.PODS_NOT_CREATED,
+        Reason.PODS_FAILING,
+        Reason.UNSCHEDULABLE,
+        Reason.FAILURE_BACKOFF,
+        Reason.AWAITING_TERMINATION,
+    )
 )
 # What explains a target's state better than the stage that happened to set its number.
 _OVERRIDING = _BLOCKAGES | {Reason.DRAIN_STUCK}

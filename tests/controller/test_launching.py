@@ -125,7 +125,7 @@ async def test_a_pod_that_cannot_start_is_reported_and_holds_up_no_mended_templa
     [pod] = await eventually(lambda: api.pod_names("render"))
     state = {"name": "worker", "state": {"waiting": {"reason": "ImagePullBackOff"}}}
     api.patch(f"pods/{pod}/status", {"status": {"containerStatuses": [state]}})
-    assert "ImagePullBackOff" in await eventually(lambda: message(controller, "WorkersFailing"))
+    assert "ImagePullBackOff" in await eventually(lambda: message(controller, "PodsFailing"))
 
     set_image(api, "worker:mended")
     await settles_at(api, 2)

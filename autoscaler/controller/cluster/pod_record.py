@@ -9,10 +9,13 @@ from msgspec import Struct
 from autoscaler import kube
 from autoscaler.core.model.gates import GATE
 from autoscaler.core.model.observation import PodStage
+from autoscaler.kube.model.objects import CRASH_LOOP
 
 TRACKING_FINALIZER = "batch.kubernetes.io/job-tracking"
 # The deletion cost that steers a ReplicaSet to an idle pod. Its oddness tells it from a user's own.
 IDLE_COST = -2_147_483_000
+# A container in a crash loop runs now and then, so it has recovered only once it has run this long.
+RECOVERED_AFTER = 30.0
 
 
 class PodRecord(Struct, frozen=True, gc=False):
@@ -30,6 +33,8 @@ class PodRecord(Struct, frozen=True, gc=False):
     terminating: bool
     unschedulable: bool
     trouble: str | None
+    crashed: bool  # It has run, and now none of its containers does.
+    restarted_at: float | None  # After its last crash.
     tracked: bool  # It has the finalizer that the Job controller removes when it has dealt with a pod.
     released_at: float | None  # When we saw that finalizer go.
     evicted: bool
@@ -39,6 +44,10 @@ class PodRecord(Struct, frozen=True, gc=False):
     @property
     def ready(self) -> bool:
         return self.stage is PodStage.READY and self.ended_at is None and not self.terminating
+
+    def lasting_trouble(self, now: float) -> str | None:
+        on_trial = self.restarted_at is not None and now - self.restarted_at < RECOVERED_AFTER
+        return self.trouble or (CRASH_LOOP if on_trial else None)
 
 
 def record_of(
@@ -70,6 +79,9 @@ def record_of(
     gated = any(gate.name == GATE for gate in pod.spec.scheduling_gates)
     tracked = TRACKING_FINALIZER in metadata.finalizers
     released_at = None if old is None or tracked else now if old.tracked else old.released_at
+    trouble, restarted_at = status.trouble, old.restarted_at if old else None
+    if old is not None and old.trouble == CRASH_LOOP and trouble is None:
+        restarted_at = now
     return PodRecord(
         name=metadata.name,
         owner=sys.intern(owner.uid) if owner else "",
@@ -84,7 +96,9 @@ def record_of(
         unschedulable=scheduled is not None
         and scheduled.status == "False"
         and scheduled.reason != "SchedulingGated",
-        trouble=status.trouble,
+        trouble=trouble,
+        crashed=trouble is not None and stage is PodStage.RUNNING and not status.runs_a_container,
+        restarted_at=restarted_at,
         tracked=tracked,
         released_at=released_at,
         evicted=metadata.deletion_timestamp is not None and status.is_true("DisruptionTarget"),

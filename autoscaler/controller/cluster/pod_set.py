@@ -176,7 +176,9 @@ class PodSet:
             last_failure=self._last_failure if self.backs_off(now) else None,
             startups=self._startups,
             runs=self._runs,
-            pods=tuple(PodFacts(p.name, p.stage, p.running_since, p.owner) for p in active)
+            troubled=tuple((pod.name, cause) for pod in active if (cause := pod.lasting_trouble(now))),
+            names=tuple(pod.name for pod in admitted),
+            pods=tuple(PodFacts(p.name, p.stage, p.running_since, p.owner, p.crashed) for p in active)
             if with_pods
             else (),
             known=known,
@@ -206,7 +208,7 @@ class PodSet:
                 self._runs = (*self._runs[-_MOST_SAMPLES:], ended_at - pod.running_since)
         if not pod.terminating:
             self._finishes[uid] = Finish(
-                ended_at, pod.running_since, pod.succeeded, not pod.tracked, self.was_calm
+                ended_at, pod.running_since, pod.succeeded, not pod.tracked, self.was_calm, pod.name
             )
         # Nobody observes a standby's pods, or those of a Job without a policy.
         if len(self._finishes) % _PRUNE_EVERY == 0:

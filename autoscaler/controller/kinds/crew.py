@@ -68,21 +68,19 @@ class Crew:
         self._lag = lag
         horizon = self._forget(now)
         retrying = suspended = 0
-        written_off, failing = set(), None
+        written_off = set()
         for uid, job in list(self._open.items()):
             pods = self._pods_of(uid)
             if pods.has_succeeded:  # The Job says so only a second or two later.
                 self._close(uid, now, None)
                 continue
             between_pods = job.has_failed_pod and not pods.living
-            trouble = next((pod.trouble for pod in pods.living.values() if pod.trouble), None)
+            trouble = any(pod.trouble for pod in pods.living.values())
             if job.revision not in (None, template.revision) and (between_pods or trouble):
                 written_off.add(uid)  # Or it would keep a mended template's Jobs from starting.
                 continue
             retrying += between_pods
             suspended += job.suspended
-            if trouble:
-                failing = f"the pod of Job {job.name} cannot start: {trouble}; read its Events"
         workers = self.pods.observe(now, known=known, with_pods=False, lag=lag, written_off=written_off)
         finishes = workers.finishes
         if unseen := [
@@ -101,7 +99,6 @@ class Crew:
             exits_known_since=max(template.exits_known_since, min(self._last_exit, horizon)),
             retrying=retrying,
             suspended=suspended,
-            failing=failing,
             launched=self._launched,
             failed=self._failed,
             pods_created=self.pods.created,

@@ -1,10 +1,12 @@
 """One round of a policy's queries."""
 
 import asyncio
+import math
 from collections.abc import Callable
 from functools import partial
 
-from autoscaler.core.model.readings import ASSUMED_SAMPLE_AGE, Answers
+from autoscaler.core.model.readings import ASSUMED_SAMPLE_AGE, Answer, Answers, Missing
+from autoscaler.core.model.reasons import Reason
 from autoscaler.policy import QueueSpec
 from autoscaler.prometheus import PrometheusClient
 
@@ -41,13 +43,41 @@ async def read_queue(
         ASSUMED_SAMPLE_AGE if age is None and query in answered else age
         for query, age in zip(to_date, ages, strict=True)
     ]
+    in_flight, pod_ages = answers.get("inFlight"), None
+    if _may_hold_gone_pods(in_flight, ages) and (each := await _date_each_pod(client, queue, namespace)):
+        (in_flight, pod_ages), ages = each, ages[:1]
     return partial(
         Answers,
         queue,
         asked_at,
         depth=answers["depth"],
-        in_flight=answers.get("inFlight"),
+        in_flight=in_flight,
+        pod_ages=pod_ages,
         throughput=answers.get("throughput"),
         heartbeat=answers.get("heartbeat"),
         sample_age=max((age for age in ages if age is not None), default=None),
     )
+
+
+def _may_hold_gone_pods(in_flight: Answer | None, ages: list[float | None]) -> bool:
+    if isinstance(in_flight, Missing):
+        return in_flight.reason is Reason.STALE_DATA
+    if not in_flight or not ages or "pod" not in in_flight[0].labels:
+        return False
+    of_depth, of_in_flight = ages
+    return (of_in_flight or 0) > (of_depth or 0) + 2 * ASSUMED_SAMPLE_AGE
+
+
+async def _date_each_pod(
+    client: PrometheusClient, queue: QueueSpec, namespace: str
+) -> tuple[Answer, dict[str, float]] | None:
+    """`inFlight` and the age of each pod's sample, if every sample that is too old is one of those."""
+    assert queue.in_flight is not None
+    answer, ages = await asyncio.gather(
+        client.query(queue.in_flight, namespace), client.pod_ages(queue.in_flight, namespace)
+    )
+    if isinstance(answer, Missing):
+        return None
+    pods = {series.labels.get("pod") for series in answer}
+    stale = {pod for pod, age in ages.items() if age > (queue.max_age or math.inf)}
+    return (answer, ages) if pods and stale <= pods <= ages.keys() - {""} else None

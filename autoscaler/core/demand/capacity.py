@@ -61,7 +61,22 @@ def blockage(history: TargetHistory, target: Target, now: float) -> Finding | No
     )
 
 
+def failing_pods(target: Target) -> Finding | None:
+    troubled = target.workers.troubled
+    if not troubled:
+        return None
+    pod, cause = min(troubled)
+    advice = "read its logs" if cause == "CrashLoopBackOff" else "read its Events"
+    message = f"{len(troubled)} of {target.workers.active} pods cannot run: {pod} is in {cause}; {advice}"
+    return Finding(Reason.PODS_FAILING, message)
+
+
+def all_pods_fail(target: Target) -> bool:
+    """One bad pod, or one bad node, says nothing of the next."""
+    return not target.workers.ready and 0 < target.workers.started <= len(target.workers.troubled)
+
+
 def stops_growth(blocked: Finding | None, target: Target) -> bool:
     """Asking a Job for more would only store up a surge. Pending pods, though, are what brings new nodes."""
     uncreated = blocked is not None and blocked.reason is not Reason.UNSCHEDULABLE
-    return uncreated and (target.traits.runs_to_completion or target.template is not None)
+    return uncreated and target.runs_jobs

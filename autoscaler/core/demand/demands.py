@@ -8,11 +8,19 @@ from autoscaler.core.budget.fairness import Claim, fair_shares
 from autoscaler.core.demand import bounds as limits
 from autoscaler.core.demand import launching, smoothing
 from autoscaler.core.demand.backlog import abandoned_backlog
-from autoscaler.core.demand.capacity import blockage, stops_growth, track_shortfall
+from autoscaler.core.demand.capacity import (
+    all_pods_fail,
+    blockage,
+    failing_pods,
+    stops_growth,
+    track_shortfall,
+)
 from autoscaler.core.demand.draft import Draft
+from autoscaler.core.demand.gone_pods import without_gone_pods
 from autoscaler.core.demand.holds import count_reverts, reason_to_leave_alone
 from autoscaler.core.demand.sizing import add_outlook, set_goals
-from autoscaler.core.demand.surplus import places_in_use, workers_with_an_item
+from autoscaler.core.demand.surplus import abandoned_items, cut_surplus, places_in_use, workers_with_an_item
+from autoscaler.core.goals.estimates.holders import Holders
 from autoscaler.core.goals.estimates.learning import Learned, learn
 from autoscaler.core.model.decision import Demand, Stage, Step
 from autoscaler.core.model.history import TargetHistory
@@ -30,21 +38,21 @@ def demands(
     learned: Learned,
     now: float,
 ) -> tuple[list[Demand], Learned]:
-    learned = learn(policy, learned, observation, now)
+    observation, own_pods = without_gone_pods(policy, observation, learned.own_pods)
+    learned = learn(policy, replace(learned, own_pods=own_pods), observation, now)
     drafts = [
         _begin(policy, observation, target, histories.get(target.uid), now) for target in observation.targets
     ]
     live = [draft for draft in drafts if not draft.left_alone]
     if live:
         set_goals(policy, observation, learned, drafts, now)
-    if policy.target.launch:
-        launching.count_busy_workers(policy, observation, live)
     for draft in live:
         _smooth(policy, draft, now)
+    _report_abandoned_items(observation, learned.holders, live)
     if policy.target.launch:
-        launching.launch_only_for_items(policy, observation, drafts)
+        launching.launch_only_for_items(policy, observation, learned.holders, drafts)
     else:
-        _avoid_surplus(policy, observation, drafts)
+        _avoid_surplus(policy, observation, learned.holders, drafts)
     for draft in live:
         _limit(policy, draft, now)
         if draft.target.template is not None:
@@ -79,6 +87,11 @@ def _begin(
     # A shortfall becomes a blockage with time, and a failure stops being its likely cause.
     lasting = draft.blocked is not None and draft.blocked.reason is not Reason.FAILURE_BACKOFF
     draft.steady = not policy.schedule and (history.short_since is None or lasting)
+    if failing := failing_pods(target):
+        draft.conditions.append(failing)
+        draft.steady = False  # A pod that has restarted recovers with time alone.
+        if all_pods_fail(target):
+            draft.blocked = failing
     return draft
 
 
@@ -116,7 +129,16 @@ def _smooth(policy: Policy, draft: Draft, now: float) -> None:
     draft.add_passing(smoothing.limit_rate(draft.workers, current, draft.history, policy, now))
 
 
-def _avoid_surplus(policy: Policy, observation: Observation, drafts: list[Draft]) -> None:
+def _report_abandoned_items(observation: Observation, holders: Holders, live: list[Draft]) -> None:
+    if holders.abandoned_at is None or not isinstance(observation.queue, Reading):
+        return
+    for draft in live:
+        draft.steady = False
+        if finding := abandoned_items(holders, observation.queue):
+            draft.conditions.append(finding)
+
+
+def _avoid_surplus(policy: Policy, observation: Observation, holders: Holders, drafts: list[Draft]) -> None:
     queue = observation.queue
     jobs = [draft for draft in drafts if not draft.left_alone and draft.target.traits.runs_to_completion]
     if not jobs or queue is None or policy.target.elastic:
@@ -132,7 +154,9 @@ def _avoid_surplus(policy: Policy, observation: Observation, drafts: list[Draft]
     ]
     if all(draft.workers <= kept for draft, kept in zip(jobs, in_use, strict=True)):
         return
-    useful = workers_with_an_item(policy, queue, (*observation.targets, *observation.departed))
+    useful = workers_with_an_item(
+        policy, queue, (*observation.targets, *observation.departed), holders.orphans
+    )
     useful -= sum(draft.target.workers.active for draft in drafts if draft.left_alone)
     claims = []
     for draft, kept in zip(jobs, in_use, strict=True):
@@ -142,14 +166,7 @@ def _avoid_surplus(policy: Policy, observation: Observation, drafts: list[Draft]
         claims.append(Claim(min(kept, wanted), wanted, holds=draft.target.current))
     for draft, claim, allowed in zip(jobs, claims, fair_shares(useful, claims), strict=True):
         if allowed < claim.high:
-            draft.add_passing(
-                Stage(Step.SURPLUS, allowed, Reason.ITEMS_TAKEN, _surplus(draft, queue, allowed))
-            )
-
-
-def _surplus(draft: Draft, queue: Reading, allowed: int) -> str:
-    age = queue.read_at - queue.sampled_at
-    return f"{draft.workers} wanted, but only {allowed} would find an item (the reading is {age:.0f}s old)"
+            draft.add_passing(cut_surplus(draft.workers, allowed, holders, queue))
 
 
 def _limit(policy: Policy, draft: Draft, now: float) -> None:

@@ -6,13 +6,15 @@ from msgspec.structs import replace
 
 from autoscaler.core.budget.fairness import Claim, fair_shares
 from autoscaler.core.demand.draft import Draft
+from autoscaler.core.demand.surplus import cut_surplus
+from autoscaler.core.goals.estimates.holders import Holders
 from autoscaler.core.goals.wording import span
 from autoscaler.core.launch import brake as brakes
 from autoscaler.core.launch import takers
 from autoscaler.core.model.decision import Stage, Step
 from autoscaler.core.model.history import TargetHistory
 from autoscaler.core.model.launching import Brake, LaunchHistory, Template
-from autoscaler.core.model.observation import Finding, Observation, Target, is_one_item
+from autoscaler.core.model.observation import Finding, Observation, Target
 from autoscaler.core.model.readings import Missing, Reading, whole
 from autoscaler.core.model.reasons import Reason
 from autoscaler.policy import Policy
@@ -29,21 +31,9 @@ def follow_template(history: TargetHistory, target: Target, template: Template, 
     return _at_level(history, max(known.level, target.current), now)
 
 
-def count_busy_workers(policy: Policy, observation: Observation, drafts: Sequence[Draft]) -> None:
-    """Without `queue.inFlight`, a new item would otherwise wait for a worker that is never free again."""
-    queue, ratios = observation.queue, [goal.items_per_worker for goal in policy.goals]
-    if not isinstance(queue, Reading) or queue.in_flight is not None or not all(ratios):
-        return
-    for draft in drafts:
-        busy = takers.busy_at_the_sample(policy, queue, (draft.target,))
-        more = int(busy / max(1, *filter(None, ratios)))
-        if more and is_one_item(policy, draft.target) and draft.missing is None:
-            last = draft.stages[-1]
-            message = f"{last.message}; {busy:g} workers are busy"
-            draft.add(replace(last, workers=last.workers + more, message=message))
-
-
-def launch_only_for_items(policy: Policy, observation: Observation, drafts: Sequence[Draft]) -> None:
+def launch_only_for_items(
+    policy: Policy, observation: Observation, holders: Holders, drafts: Sequence[Draft]
+) -> None:
     queue, live = observation.queue, [draft for draft in drafts if not draft.left_alone]
     if isinstance(queue, Missing):
         for draft in live:
@@ -53,7 +43,7 @@ def launch_only_for_items(policy: Policy, observation: Observation, drafts: Sequ
     if not isinstance(queue, Reading) or not live:
         return
     targets = (*observation.targets, *observation.departed)
-    reclaims = _follow_abandoned(queue, observation.targets, live)
+    reclaims = takers.is_time_to_reclaim(holders.abandoned_at, queue, observation.targets)
     if all(draft.workers <= draft.target.current for draft in live):
         return
     useful = max(takers.jobs_with_an_item(policy, queue, targets), reclaims) + policy.spare
@@ -61,38 +51,7 @@ def launch_only_for_items(policy: Policy, observation: Observation, drafts: Sequ
     claims = [Claim(0, max(min(d.workers, d.bounds.ceiling) - d.target.current, 0)) for d in live]
     for draft, claim, more in zip(live, claims, fair_shares(free, claims), strict=True):
         if more < claim.high:
-            draft.add_passing(_surplus(draft, queue, draft.target.current + more))
-
-
-def _follow_abandoned(queue: Reading, targets: Sequence[Target], live: Sequence[Draft]) -> bool:
-    """Returns whether to try a worker for items that are in flight without one."""
-    launched_at = max(target.template.launched_at for target in targets if target.template)
-    due = False
-    for draft in live:
-        known = _remembered(draft)
-        abandoned = takers.track_abandoned(known.abandoned, queue, targets)
-        if abandoned is not known.abandoned:
-            draft.history = replace(draft.history, launching=replace(known, abandoned=abandoned))
-        if abandoned is None:
-            continue
-        draft.steady = False
-        due = due or takers.is_time_to_reclaim(abandoned, queue, launched_at)
-        if (lasted := queue.sampled_at - abandoned.since) >= brakes.FIRST_PAUSE:
-            message = (
-                f"{abandoned.items:g} items have been in flight for {span(lasted)} with no worker, so one "
-                "is tried ever more rarely; if a dead worker left them, requeue or remove them"
-            )
-            draft.conditions.append(Finding(Reason.ITEMS_ABANDONED, message))
-    return due
-
-
-def _surplus(draft: Draft, queue: Reading, allowed: int) -> Stage:
-    abandoned = next((each for each in draft.conditions if each.reason is Reason.ITEMS_ABANDONED), None)
-    if abandoned is not None and not queue.depth and not allowed:
-        return Stage(Step.SURPLUS, allowed, abandoned.reason, abandoned.message)
-    age = queue.read_at - queue.sampled_at
-    message = f"{draft.workers} wanted, but only {allowed} would find an item (the reading is {age:.0f}s old)"
-    return Stage(Step.SURPLUS, allowed, Reason.ITEMS_TAKEN, message)
+            draft.add_passing(cut_surplus(draft.workers, draft.target.current + more, holders, queue))
 
 
 def apply_brake(observation: Observation, draft: Draft, template: Template, now: float) -> None:
@@ -103,8 +62,6 @@ def apply_brake(observation: Observation, draft: Draft, template: Template, now:
     draft.history = replace(draft.history, launching=replace(known, brake=brake))
     if template.to_expire or (exits and exits[-1].at > brake.sampled_at):
         draft.steady = False
-    if template.failing is not None:
-        draft.conditions.append(Finding(Reason.WORKERS_FAILING, template.failing))
     if template.retrying:
         message = f"{template.retrying} Jobs wait to replace a failed pod; backoffLimit 0 would end them"
         draft.conditions.append(Finding(Reason.FAILURE_BACKOFF, message))

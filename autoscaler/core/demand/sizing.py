@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from autoscaler.core.budget.fairness import Claim, fair_shares
 from autoscaler.core.demand.draft import Draft
+from autoscaler.core.demand.missing_data import hold_without_data
 from autoscaler.core.goals import busy_workers
 from autoscaler.core.goals.deadline import deadline_goal, outlook, parked_with_deadline, why_unsupported
 from autoscaler.core.goals.estimates.holders import is_warming_up
@@ -12,7 +13,7 @@ from autoscaler.core.goals.goal import Goal
 from autoscaler.core.goals.queues import combine_goals, goal_of_each, queue_goal
 from autoscaler.core.model.decision import Stage, Step
 from autoscaler.core.model.observation import Finding, Observation
-from autoscaler.core.model.readings import Missing, Reading, whole
+from autoscaler.core.model.readings import Reading
 from autoscaler.core.model.reasons import Reason
 from autoscaler.policy import DEADLINE_ANNOTATION, Policy
 
@@ -44,7 +45,7 @@ def set_goals(
                 draft.stages.clear()
                 _adopt(draft, goal)
             draft.steady = draft.steady and goal.steady
-        _hold_without_data(queue, draft)
+        hold_without_data(observation, draft, learned.item_duration, now)
 
 
 def _from_queues(
@@ -130,23 +131,6 @@ def _claim(draft: Draft) -> Claim:
         size = pin if bounds.cap is None else min(pin, bounds.cap)
         return Claim(size, size)
     return Claim(min(bounds.min, bounds.ceiling), bounds.ceiling, holds=draft.history.accepted)
-
-
-def _hold_without_data(queue: Reading | Missing | None, draft: Draft) -> None:
-    missing = queue.gap if isinstance(queue, Reading) else queue
-    target = draft.target
-    if missing is None:
-        return
-    # Workers often export inFlight and throughput, so with none running only a shrink needs those series.
-    expected = whole(queue) is not None and missing.reason is Reason.NO_SERIES and not target.workers.started
-    if expected and draft.workers >= target.current:
-        return
-    draft.missing = missing
-    if missing.reason is not Reason.AWAITING_DATA:
-        draft.conditions.append(Finding(missing.reason, missing.detail))
-    held = max(draft.history.accepted, target.current)
-    if not draft.stages or draft.workers <= held:
-        draft.stages[:] = [Stage(Step.GOAL, held, missing.reason, f"holding: {missing.detail}")]
 
 
 def add_outlook(policy: Policy, observation: Observation, learned: Learned, draft: Draft, now: float) -> None:

@@ -22,9 +22,7 @@ def lacks_in_flight(policy: Policy, observation: Observation, queue: Reading) ->
         uncounted
         and any(goal.items_per_worker for goal in policy.goals)
         and bool(observation.targets)
-        and all(
-            is_one_item(policy, target) and target.traits.runs_to_completion for target in observation.targets
-        )
+        and all(is_one_item(policy, target) and target.runs_jobs for target in observation.targets)
     )
 
 

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 
 from autoscaler.core.goals.ratio import least_per_worker
 from autoscaler.core.launch.brake import FIRST_PAUSE, LONGEST_PAUSE
-from autoscaler.core.model.launching import Abandoned
 from autoscaler.core.model.observation import Target, is_one_item
 from autoscaler.core.model.readings import Reading, sure_readings
 from autoscaler.policy import Policy
@@ -47,25 +46,10 @@ def busy_at_the_sample(policy: Policy, reading: Reading, targets: Sequence[Targe
     return sum(began <= ready_by for began in starts) if reading.depth else 0
 
 
-def track_abandoned(known: Abandoned | None, reading: Reading, targets: Sequence[Target]) -> Abandoned | None:
-    if reading.in_flight is None:
-        return known
-    if known is not None and reading.in_flight >= known.items:
-        return known
-    if reading.in_flight and is_unattended(reading, targets):
-        return Abandoned(reading.in_flight, reading.sampled_at)
-    return None
-
-
-def is_unattended(reading: Reading, targets: Sequence[Target]) -> bool:
-    """Whether the queue has had no worker since its sample."""
-    return not any(
-        target.current or any(end.at > reading.sampled_at for end in target.workers.finishes)
-        for target in targets
-    )
-
-
-def is_time_to_reclaim(abandoned: Abandoned, reading: Reading, launched_at: float) -> bool:
+def is_time_to_reclaim(abandoned_at: float | None, reading: Reading, targets: Sequence[Target]) -> bool:
     """Many brokers free a dead worker's items only when another worker looks. The pauses double."""
-    pause = min(max(launched_at - abandoned.since, FIRST_PAUSE), LONGEST_PAUSE)
-    return reading.sampled_at >= max(launched_at, abandoned.since) + pause
+    if abandoned_at is None:
+        return False
+    launched_at = max(target.template.launched_at for target in targets if target.template)
+    pause = min(max(launched_at - abandoned_at, FIRST_PAUSE), LONGEST_PAUSE)
+    return reading.sampled_at >= max(launched_at, abandoned_at) + pause

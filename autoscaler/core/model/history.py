@@ -24,6 +24,7 @@ class TargetHistory(Struct, frozen=True, gc=False):
     reverts: int = 0
     reverted_at: float = 0.0
     missing_since: float | None = None
+    series_due: float | None = None  # While it wakes from 0: by when its workers should have been scraped.
     short_since: float | None = None  # Since when pods have been lacking, with none arriving.
     short_at: int = 0
     held_since: float | None = None  # Since when the drain has stood at `held_at`.

@@ -16,7 +16,6 @@ class Template(Struct, frozen=True, gc=False):
     exits_known_since: float = -math.inf  # A worker may have ended before that, and be in no `Finish`.
     retrying: int = 0  # Jobs between a failed pod and their next.
     suspended: int = 0  # Jobs that wait to be admitted, by Kueue for instance.
-    failing: str | None = None  # Why a worker's container cannot start.
     launched: int = 0  # Running totals: of Jobs, of those that failed, and of pods.
     failed: int = 0
     pods_created: int = 0
@@ -39,17 +38,9 @@ class Brake(Struct, frozen=True, gc=False):
     throughput: float | None = None
 
 
-class Abandoned(Struct, frozen=True, gc=False):
-    """Items that have been seen in flight while the queue had no worker."""
-
-    items: float
-    since: float
-
-
 class LaunchHistory(Struct, frozen=True, gc=False):
     """What one pass over a template hands to the next."""
 
     revision: str
     level: int  # The workers that it keeps up. Replacing one that has exited is no growth.
     brake: Brake = Brake()
-    abandoned: Abandoned | None = None

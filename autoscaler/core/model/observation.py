@@ -76,6 +76,7 @@ class Finish(Struct, frozen=True, gc=False):
     succeeded: bool = True
     acknowledged: bool = True  # The Job controller has seen it end.
     opens_batch: bool = False  # The Job had been calm, so its controller waits a whole batch period.
+    pod: str = ""
 
 
 class PodStage(StrEnum):
@@ -94,6 +95,7 @@ class PodFacts(Struct, frozen=True, gc=False):
     stage: PodStage
     running_since: float | None = None
     revision: str = ""  # The controlling owner: a Deployment in mid-rollout has several.
+    crashed: bool = False  # It has run, and now none of its containers does.
 
 
 class Workers(Struct, frozen=True, gc=False):
@@ -112,6 +114,8 @@ class Workers(Struct, frozen=True, gc=False):
     # Measured since the last decision: seconds from creation to running, and from running to success.
     startups: tuple[float, ...] = ()
     runs: tuple[float, ...] = ()
+    troubled: tuple[tuple[str, str], ...] = ()  # Pods with a container that cannot run, each with the cause.
+    names: tuple[str, ...] = ()  # Terminating ones too. Empty for a kind whose pods cannot be found.
     pods: tuple[PodFacts, ...] = ()  # Only in mode idle.
     known: bool = True  # False while the pods cannot be listed, or the view of them may be out of date.
 
@@ -187,6 +191,11 @@ class Target(Struct, frozen=True, gc=False):
     @property
     def spec_size(self) -> int:
         return self.current if self.gates is None else self.gates.parallelism
+
+    @property
+    def runs_jobs(self) -> bool:
+        """Whether its workers are meant to exit: it is a Job, or a template of Jobs."""
+        return self.traits.runs_to_completion or self.template is not None
 
     @property
     def sized_by_gate(self) -> bool:

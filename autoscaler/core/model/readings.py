@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from autoscaler.core.model.reasons import Reason
 from autoscaler.policy import Combine, OnMissingSeries, Policy, QueueSpec
@@ -45,6 +46,9 @@ class Reading(Struct, frozen=True, gc=False, tag=True):
     # The depth is good but another query failed: enough to grow on, never to shrink on.
     gap: Missing | None = None
     parts: "Parts" = ()
+    # Where some pods' samples are old, these say whose, and `decide` settles what that means for the rest.
+    pod_dates: Mapping[str, float] | None = None
+    stale_pods: frozenset[str] = frozenset()  # By `maxAge`.
 
     @property
     def is_whole(self) -> bool:
@@ -116,6 +120,8 @@ def says_the_same(one: Reading | Missing | None, other: Reading | Missing | None
             and one.throughput == other.throughput
             and one.in_flight_by_pod == other.in_flight_by_pod
             and one.gap == other.gap
+            and one.stale_pods == other.stale_pods
+            and (one.pod_dates is None) == (other.pod_dates is None)
             and all(says_the_same(a, b) for (_, a), (_, b) in zip(one.parts, other.parts, strict=False))
         )
     return one == other
@@ -134,7 +140,10 @@ class Answers:
         throughput: Answer | None = None,
         heartbeat: Answer | None = None,
         sample_age: float | None = None,
+        pod_ages: Mapping[str, float] | None = None,
     ) -> None:
+        """With `pod_ages`, neither `sample_age` nor the check of `maxAge` has covered `in_flight`."""
+        self._pod_ages = pod_ages
         self._queue = queue
         self._read_at = read_at
         self._sampled_at = read_at - queue.lag - (ASSUMED_SAMPLE_AGE if sample_age is None else sample_age)
@@ -162,7 +171,15 @@ class Answers:
                 in_flight, by_pod = sum(busy.values()), busy
             else:
                 in_flight = busy
-        return Reading(depth, self._read_at, self._sampled_at, in_flight, throughput, by_pod, gap)
+        reading = Reading(depth, self._read_at, self._sampled_at, in_flight, throughput, by_pod, gap)
+        if by_pod is None or self._pod_ages is None:
+            return reading
+        ages, limit = {pod: self._pod_ages[pod] for pod in by_pod}, self._queue.max_age or math.inf
+        return replace(
+            reading,
+            pod_dates={pod: self._read_at - self._queue.lag - age for pod, age in ages.items()},
+            stale_pods=frozenset(pod for pod, age in ages.items() if age > limit),
+        )
 
     def _index(self, field: str, answer: Answer) -> dict[str | None, list[Series]] | Missing:
         if isinstance(answer, Missing):

@@ -60,11 +60,11 @@ class Reason(StrEnum):
     # The brake on launching
     WORKERS_FAILING = "WorkersFailing"
     WORKERS_EXITING = "WorkersExiting"
-    ITEMS_ABANDONED = "ItemsAbandoned"
 
     # Capacity that does not arrive
     PODS_NOT_CREATED = "PodsNotCreated"
     UNSCHEDULABLE = "Unschedulable"
+    PODS_FAILING = "PodsFailing"
     FAILURE_BACKOFF = "FailureBackoff"
     AWAITING_TERMINATION = "AwaitingTermination"
 
@@ -86,6 +86,7 @@ class Reason(StrEnum):
     # What needs a person
     PARKED = "Parked"
     PARKED_WITH_DEADLINE = "ParkedWithDeadline"
+    ITEMS_ABANDONED = "ItemsAbandoned"
     DRAIN_STUCK = "DrainStuck"
     SEALED_WITH_BACKLOG = "SealedWithBacklog"
     FINISHED_WITH_BACKLOG = "FinishedWithBacklog"

@@ -30,11 +30,17 @@ def _by_progress(target: Target) -> IdleFloor:
     """A pod that is not running holds no item, whatever is known of the others."""
     workers = target.workers
     if target.traits.victims is not Victims.ITS_CHOICE and len(workers.pods) == workers.active:
-        return _sparing_busy_pods(target, lambda pod: pod.running_since is None)
+        return _sparing_busy_pods(target, lambda pod: pod.running_since is None or pod.crashed)
     # A Job sheds such pods first. With a place to fill, it may have started one that we have not seen.
     if target.traits.runs_to_completion and workers.active == target.current:
-        return IdleFloor(target.current - workers.unschedulable)
+        return IdleFloor(target.current - _stuck_unstarted(target))
     return IdleFloor(target.current)
+
+
+def _stuck_unstarted(target: Target) -> int:
+    workers = target.workers
+    troubled = {name for name, _ in workers.troubled}
+    return workers.unschedulable + sum(p.running_since is None and p.name in troubled for p in workers.pods)
 
 
 def _by_in_flight(policy: Policy, queue: Reading | Missing | None, target: Target) -> IdleFloor:
@@ -85,7 +91,7 @@ def _idleness(
     unlisted = 0 if policy.queue and policy.queue.on_missing_series is OnMissingSeries.ZERO else 1
 
     def is_idle(pod: PodFacts) -> bool:
-        if pod.running_since is None:
+        if pod.running_since is None or pod.crashed:
             return not by_pod.get(pod.name)
         return pod.running_since <= queue.sampled_at and not by_pod.get(pod.name, unlisted)
 

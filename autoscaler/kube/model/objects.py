@@ -4,6 +4,8 @@ from datetime import datetime
 
 import msgspec
 
+CRASH_LOOP = "CrashLoopBackOff"
+
 
 class Narrow(msgspec.Struct, frozen=True, gc=False, rename="camel"):
     """The base of every decoded type. JSON has no cycles, so the collector need not track it."""
@@ -156,6 +158,7 @@ class Terminated(Narrow, frozen=True):
 
     started_at: datetime | None = None
     finished_at: datetime | None = None
+    exit_code: int = 0
 
 
 class Waiting(Narrow, frozen=True):
@@ -176,6 +179,7 @@ class ContainerStatus(Narrow, frozen=True):
     """One container's part of a pod's status."""
 
     state: ContainerState = ContainerState()
+    restart_count: int = 0
 
 
 class PodStatus(HasConditions, frozen=True):
@@ -193,7 +197,14 @@ class PodStatus(HasConditions, frozen=True):
             waiting = each.state.waiting
             if waiting and waiting.reason not in ("", "ContainerCreating", "PodInitializing"):
                 return waiting.reason
+            # A kubelet may show the last exit for much of a back-off.
+            if each.restart_count and (end := each.state.terminated) and end.exit_code:
+                return CRASH_LOOP
         return None
+
+    @property
+    def runs_a_container(self) -> bool:
+        return any(each.state.running for each in self.container_statuses)
 
     @property
     def started_at(self) -> datetime | None:

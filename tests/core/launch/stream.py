@@ -91,7 +91,9 @@ class Stream:
     def _decide(self):
         running = tuple(pod.starts_at for pod in self.pods if pod.starts_at <= self.now)
         recent = tuple(end for end in self.exits[-2000:] if end.at >= self.now - REMEMBERED)
-        workers = Workers(starting=len(self.pods) - len(running), running_since=running, finishes=recent)
+        workers = Workers(
+            starting=len(self.pods) - len(running), running_since=running, ready=len(running), finishes=recent
+        )
         template = Template(
             self.revision,
             launched_at=self.launches[-1] if self.launches else -math.inf,

@@ -7,6 +7,7 @@ flight have a pod: its worker may have died.
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from autoscaler.core.model.observation import Observation, Target, is_one_item
 from autoscaler.core.model.readings import Reading, each_reading, whole
@@ -22,7 +23,7 @@ class Holders(Struct, frozen=True, gc=False):
     # Pods that were running by then have had the time to take an item, or have seen the queue empty.
     warm_by: float = 0.0
     orphans: float = 0.0  # Items in flight that no pod of the targets holds.
-    orphaned_at: float = 0.0  # The first sample to show any.
+    abandoned_at: float | None = None  # The first sample to show them while there was no pod at all.
 
 
 NO_HOLDERS = Holders()
@@ -31,25 +32,28 @@ NO_HOLDERS = Holders()
 def follow_holders(policy: Policy, holders: Holders, observation: Observation, startup: float) -> Holders:
     """`startup` is as measured, from a pod's creation to running."""
     queue = observation.queue
-    if not isinstance(queue, Reading) or not any(t.traits.runs_to_completion for t in observation.targets):
+    if not isinstance(queue, Reading) or not any(t.runs_jobs for t in observation.targets):
         return holders
     is_empty = whole(queue) is not None and not queue.depth
-    warm_up = 0.0 if is_empty else max((policy.worker.startup or 0.0) - startup, USUAL_WARM_UP)
-    warm_by = max(holders.warm_by, queue.sampled_at - warm_up)
+    loaded_by = queue.sampled_at - max((policy.worker.startup or 0.0) - startup, USUAL_WARM_UP)
+    warm_by = max(holders.warm_by, queue.sampled_at if is_empty else loaded_by)
     if queue.gap is not None or not all(target.workers.known for target in observation.targets):
-        return Holders(warm_by, holders.orphans, holders.orphaned_at)
+        return replace(holders, warm_by=warm_by)
 
     counts = [each.in_flight or 0.0 for each in each_reading(queue)]
     in_flight = max(counts) if policy.combine is Combine.MAX else sum(counts)
     if not in_flight:
         return Holders(warm_by)
     targets = (*observation.targets, *observation.departed)
-    held = sum(_warm_pods(target, warm_by) * _items_each(policy, target) for target in targets)
-    orphans = min(holders.orphans, in_flight - held)
-    if is_empty:  # While items wait, a pod too many finds one.
-        most = sum(_pods_since(target, queue.sampled_at) * _items_each(policy, target) for target in targets)
-        orphans = max(orphans, in_flight - most)
-    return Holders(warm_by, max(orphans, 0.0), holders.orphaned_at if holders.orphans else queue.sampled_at)
+    least = sum(_warm_pods(target, loaded_by) * _items_each(policy, target) for target in targets)
+    most = sum(_pods_since(target, queue.sampled_at) * _items_each(policy, target) for target in targets)
+    # They are first counted on an empty queue: while items wait, a pod too many finds one.
+    orphans = max(min(holders.orphans, in_flight - least), in_flight - most if is_empty else 0.0)
+    if orphans <= 0:
+        return Holders(warm_by)
+    if holders.abandoned_at is None and not most:
+        return Holders(warm_by, orphans, queue.sampled_at)
+    return Holders(warm_by, orphans, holders.abandoned_at)
 
 
 def pods_at_work(holders: Holders, queue: Reading, targets: Sequence[Target]) -> int:

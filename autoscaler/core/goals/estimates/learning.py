@@ -36,6 +36,7 @@ class Learned(Struct, frozen=True, gc=False):
     flows: Mapping[str, Flow] | None = None  # Of each of `queues` with a wait goal, by its name.
     holders: Holders = NO_HOLDERS
     waits: tuple[Wait, ...] = ()
+    own_pods: frozenset[str] = frozenset()  # Those in a per-pod inFlight that have been the targets' own.
 
 
 def learn(policy: Policy, learned: Learned, observation: Observation, now: float) -> Learned:

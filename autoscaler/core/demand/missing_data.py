@@ -1,0 +1,53 @@
+"""Holding a target's size while a query has no data."""
+
+import math
+
+from msgspec.structs import replace
+
+from autoscaler.core.demand.draft import Draft
+from autoscaler.core.model.decision import Stage, Step
+from autoscaler.core.model.observation import Finding, Observation
+from autoscaler.core.model.readings import Reading, whole
+from autoscaler.core.model.reasons import Reason
+
+# For new pods to be discovered and scraped twice, as a rate needs.
+FIRST_SCRAPES = 150.0
+
+
+def hold_without_data(
+    observation: Observation, draft: Draft, item_duration: float | None, now: float
+) -> None:
+    queue, target = observation.queue, draft.target
+    missing = queue.gap if isinstance(queue, Reading) else queue
+    # Workers often export inFlight and throughput, so those series come and go with them.
+    of_workers = missing is not None and missing.reason is Reason.NO_SERIES and whole(queue) is not None
+    due = _series_due(observation, draft, item_duration, now) if of_workers else None
+    if due != draft.history.series_due:
+        draft.history = replace(draft.history, series_due=due)
+    if missing is None:
+        return
+    held = max(draft.history.accepted, target.current)
+    if due is not None and now < due:
+        draft.steady = draft.steady and due == math.inf
+        if draft.workers < target.current:
+            message = f"the first workers have yet to be scraped: {missing.detail}"
+            draft.stages[:] = [Stage(Step.GOAL, target.current, Reason.AWAITING_DATA, message)]
+            draft.urgent = True
+        return
+    draft.missing = missing
+    if missing.reason is not Reason.AWAITING_DATA:
+        draft.conditions.append(Finding(missing.reason, missing.detail))
+    if not draft.stages or draft.workers <= held:
+        draft.stages[:] = [Stage(Step.GOAL, held, missing.reason, f"holding: {missing.detail}")]
+
+
+def _series_due(
+    observation: Observation, draft: Draft, item_duration: float | None, now: float
+) -> float | None:
+    """When a target that is waking from 0 should have its series. None if it is not waking."""
+    due = draft.history.series_due
+    running = any(target.workers.running or not target.workers.known for target in observation.targets)
+    if not running and draft.workers >= draft.target.current:
+        return math.inf
+    # A counter of finished items may not exist before the first.
+    return now + FIRST_SCRAPES + (item_duration or 0) if due == math.inf else due
