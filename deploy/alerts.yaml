@@ -191,7 +191,7 @@ groups:
       - alert: BatchAutoscalerCapacityBlocked
         expr: |
           max by (cluster, namespace, job, target_namespace, policy, target_kind, target_name) (
-            max_over_time(batch_autoscaler_condition{reason=~"Unschedulable|PodsNotCreated|FailureBackoff|AwaitingTermination"}[2m])
+            max_over_time(batch_autoscaler_condition{reason=~"Unschedulable|PodsNotCreated|PodsFailing|FailureBackoff|AwaitingTermination"}[2m])
           )
         for: 15m
         labels:
@@ -200,7 +200,7 @@ groups:
           summary: The workers that were asked for do not arrive.
           description: >-
             Pods of {{ $labels.target_kind }} {{ $labels.target_namespace }}/{{ $labels.target_name }} are
-            not being created or scheduled.
+            not being created or scheduled, or cannot run.
           runbook: docs/runbook.md#batchautoscalercapacityblocked
 
       - alert: BatchAutoscalerJobEndedWithBacklog
@@ -333,10 +333,10 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: Launched workers do not move their queue.
+          summary: New workers would not move their queue.
           description: >-
-            CronJob {{ $labels.target_namespace }}/{{ $labels.target_name }} reports {{ $labels.reason }},
-            and Jobs are launched from it ever more rarely.
+            {{ $labels.target_kind }} {{ $labels.target_namespace }}/{{ $labels.target_name }} reports
+            {{ $labels.reason }}, so workers are started rarely or not at all.
           runbook: docs/runbook.md#batchautoscalerlaunchingbraked
 
       - alert: BatchAutoscalerPodsStayGated

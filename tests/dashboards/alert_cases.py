@@ -139,7 +139,7 @@ CASES = [
     *_lasting(
         "CapacityBlocked",
         15,
-        ["Unschedulable", "PodsNotCreated", "FailureBackoff", "AwaitingTermination"],
+        ["Unschedulable", "PodsNotCreated", "PodsFailing", "FailureBackoff", "AwaitingTermination"],
         "Parked",
     ),
     *_alert(

@@ -26,14 +26,16 @@ def without_gone_pods(
     queue = observation.queue
     if not isinstance(queue, Reading):
         return observation, ours
+    crews = [target.workers for target in (*observation.targets, *observation.departed)]
+    can_tell = all(each.known and len(each.names) >= each.active + each.terminating for each in crews)
+    if not can_tell and not any(each.pod_dates for each in each_reading(queue)):
+        return observation, ours
     listed = {pod for each in each_reading(queue) for pod in each.in_flight_by_pod or ()}
     if not listed:
         return observation, ours if queue.gap else frozenset()
-    crews = [target.workers for target in (*observation.targets, *observation.departed)]
     ends = {end.pod: end.at for workers in crews for end in workers.finishes}
     ends.update((pod, math.inf) for workers in crews for pod in workers.names)
     ours = frozenset(pod for pod in listed if pod in ends or pod in ours)
-    can_tell = all(each.known and len(each.names) >= each.active + each.terminating for each in crews)
     unstaffed = not any(workers.started for workers in crews)
 
     def mended(spec: QueueSpec, part: Reading) -> Reading:
