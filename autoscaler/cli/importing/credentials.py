@@ -19,10 +19,21 @@ REDACTED = "REDACTED"
 
 
 def holds_credential(text: str, name: str = "") -> bool:
-    """By its form, or by the name that it is given."""
-    if _SECRET_NAME.search(name) and text and not _REFERENCE.match(text):
-        return True
-    return any(not _REFERENCE.match(found[1]) for found in _WITHIN.finditer(text))
+    return bool(_credentials(text, name))
+
+
+def _credentials(text: str, name: str) -> list[tuple[int, int]]:
+    """Where they lie in the text: known by their form, or by the name that the whole is given."""
+
+    def is_one(value: str, before: str) -> bool:
+        is_a_count = value.isdigit() and len(value) < 8 and before.lower().rstrip("=").endswith("token")
+        return bool(value) and not is_a_count and not _REFERENCE.match(value)
+
+    if _SECRET_NAME.search(name) and is_one(text, name):
+        return [(0, len(text))]
+    return [
+        each.span(1) for each in _WITHIN.finditer(text) if is_one(each[1], text[each.start() : each.start(1)])
+    ]
 
 
 def without_credentials(url: str) -> str:
@@ -38,28 +49,46 @@ def move_to_secret(pod: object, secret: str, known: Collection[str]) -> dict[str
     Returns each key that the Secret needs, with where its value was.
     """
     moved: dict[str, str] = {}
+    for container in (*mappings(dig(pod, "initContainers")), *mappings(dig(pod, "containers"))):
+        moved |= _move_from(container, secret, known)
+    return moved
 
-    def reference(container: str, variable: str, was: str) -> dict[str, Any]:
-        key = f"{container}.{variable}"
+
+def _move_from(container: dict[str, Any], secret: str, known: Collection[str]) -> dict[str, str]:
+    moved: dict[str, str] = {}
+    added: list[dict[str, Any]] = []
+
+    def reference(variable: str, was: str) -> dict[str, Any]:
+        key = f"{container.get('name')}.{variable}"
         moved[key] = was
         return {"secretKeyRef": {"name": secret, "key": key}}
 
-    for container in (*mappings(dig(pod, "initContainers")), *mappings(dig(pod, "containers"))):
-        name, variables = str(container.get("name")), mappings(container.get("env"))
-        for variable in variables:
-            label, value = str(variable.get("name")), variable.get("value")
-            if isinstance(value, str) and value and (label in known or holds_credential(value, label)):
-                del variable["value"]
-                variable["valueFrom"] = reference(name, label, f"the value of {label}")
-        for part in ("command", "args"):
-            words = container[part] if isinstance(container.get(part), list) else []
-            for at, word in enumerate(words):
-                flag = str(words[at - 1]) if at and str(words[at - 1]).startswith("--") else ""
-                if isinstance(word, str) and holds_credential(word, "" if word.startswith("-") else flag):
-                    # Kubernetes expands $(NAME) in these.
-                    label = f"{part.upper()}_{at}"
-                    variables.append({"name": label, "valueFrom": reference(name, label, f"{part}[{at}]")})
-                    words[at], container["env"] = f"$({label})", variables
+    def cut_out(text: str, name: str, where: str) -> str:
+        """Kubernetes expands $(NAME) in a command, its arguments and later variables."""
+        for start, end in reversed(_credentials(text, name)):
+            variable = f"CREDENTIAL_{len(added) + 1}"
+            added.append({"name": variable, "valueFrom": reference(variable, f"cut from {where}")})
+            text = f"{text[:start]}$({variable}){text[end:]}"
+        return text
+
+    variables = mappings(container.get("env"))
+    for variable in variables:
+        label, value = str(variable.get("name")), variable.get("value")
+        if not isinstance(value, str) or not (holds_credential(value, label) or (value and label in known)):
+            continue
+        if "$(" in value:  # A Secret's value would not be expanded.
+            variable["value"] = cut_out(value, label, label)
+        else:
+            del variable["value"]
+            variable["valueFrom"] = reference(label, f"the value of {label}")
+    for part in ("command", "args"):
+        words = container[part] if isinstance(container.get(part), list) else []
+        for at, word in enumerate(words):
+            if isinstance(word, str):
+                follows_flag = at and str(words[at - 1]).startswith("--") and not word.startswith("-")
+                words[at] = cut_out(word, str(words[at - 1]) if follows_flag else "", f"{part}[{at}]")
+    if added:
+        container["env"] = [*added, *variables]
     return moved
 
 

@@ -14,7 +14,8 @@ _BOOKKEEPING = re.compile(
 )
 # With these, a deployment tool would take the new objects for its own, and prune them.
 _TRACKING = re.compile(
-    r"app\.kubernetes\.io/(managed-by|instance)|([\w.]+\.)?(helm\.sh|argoproj\.io|fluxcd\.io|k14s\.io)/.*"
+    r"app\.kubernetes\.io/(managed-by|instance)|helm\.sh/chart|argocd\.argoproj\.io/(instance|tracking-id)"
+    r"|(meta\.helm\.sh|\w+\.toolkit\.fluxcd\.io|kapp\.k14s\.io)/.*"
 )
 _OF_THE_AUTOSCALER = re.compile(
     r"([\w.]+\.)?keda\.sh/.*|autoscaling\.alpha\.kubernetes\.io/.*|metric-config\..*"

@@ -190,6 +190,7 @@ def test_no_credential_is_printed(original):
 def test_a_templates_credentials_move_to_a_secret_and_the_rest_stays():
     harmless = [
         {"name": "TOKEN_LIMIT", "value": "5"},
+        {"name": "MAX_TOKEN", "value": "4096"},
         {"name": "PASSWORD_FILE", "value": "/run/password"},
         {"name": "DSN", "value": "postgres://app:$(PASSWORD)@db:5432/app"},
         {"name": "PASSWORD", "valueFrom": {"secretKeyRef": {"name": "db", "key": "password"}}},
@@ -207,10 +208,20 @@ def test_a_templates_credentials_move_to_a_secret_and_the_rest_stays():
             "valueFrom": {"secretKeyRef": {"name": "work-credentials", "key": f"worker.{name}"}},
         }
 
-    assert written["env"] == [moved("URL"), *harmless, moved("ARGS_1")]
-    assert written["args"] == ["--token", "$(ARGS_1)"]
+    assert written["env"] == [moved("CREDENTIAL_1"), moved("URL"), *harmless]
+    assert written["args"] == ["--token", "$(CREDENTIAL_1)"]
     assert "create Secret work-credentials with worker.URL" in result.notes
     assert 'vhost="media"' in result.policy.queue.depth
+
+
+def test_a_script_loses_only_its_credential():
+    script = "export TOKEN=$(cat /run/token)\nrun --max-token=5 redis://:{}@$(HOST)/0\n"
+    container = {"args": [script.format(SECRET)], "env": [{"name": "A", "value": script.format(SECRET)}]}
+    job = imported(scaled_job(container=container)).cron_job["spec"]["jobTemplate"]["spec"]
+    [written] = job["template"]["spec"]["containers"]
+    assert [each["name"] for each in written["env"]] == ["CREDENTIAL_1", "CREDENTIAL_2", "A"]
+    assert written["env"][2]["value"] == script.format("$(CREDENTIAL_1)")
+    assert written["args"] == [script.format("$(CREDENTIAL_2)")]
 
 
 def test_validate_points_to_import():

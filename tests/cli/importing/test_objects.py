@@ -274,3 +274,24 @@ def test_one_target_gets_one_policy():
     assert "also scales Deployment work" in imported(scaled_object(), hpa(), code=1).notes
     names = [each["metadata"]["name"] for each in imported(scaled_job(), scaled_object()).manifests]
     assert names == ["work", "work-scaling", "work-scaledobject-scaling"]
+
+
+def test_an_hpa_as_the_api_server_returns_it_in_each_version(api):
+    about = {"apiVersion": "v1", "kind": "Service", "name": "broker"}
+    average = {"type": "AverageValue", "averageValue": "2500m"}
+    original = hpa(
+        external(selector={"matchLabels": {"queue": "a"}}),
+        {
+            "type": "Object",
+            "object": {"describedObject": about, "metric": {"name": "held"}, "target": average},
+        },
+        {"type": "Pods", "pods": {"metric": {"name": "busy"}, "target": average}},
+        behavior={"scaleDown": {"policies": [{"type": "Pods", "value": 2, "periodSeconds": 60}]}},
+        metadata={"namespace": api.namespace},
+    )
+    api.create(original)
+    for version in ("v1", "v2"):
+        listed = api.get(f"/apis/autoscaling/{version}/namespaces/{api.namespace}/horizontalpodautoscalers")
+        result = imported(json.dumps(listed))
+        assert result.policies == imported(original).policies
+        assert "unknown" not in result.notes
