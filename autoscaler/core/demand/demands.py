@@ -48,7 +48,8 @@ def demands(
         set_goals(policy, observation, learned, drafts, now)
     for draft in live:
         _smooth(policy, draft, now)
-    _report_abandoned_items(observation, learned.holders, live)
+    if not (policy.target.launch and policy.dry_run):  # Then the workers are another scaler's.
+        _report_abandoned_items(observation, learned.holders, live)
     if policy.target.launch:
         launching.launch_only_for_items(policy, observation, learned.holders, drafts)
     else:

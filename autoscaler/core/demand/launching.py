@@ -44,6 +44,11 @@ def launch_only_for_items(
         return
     targets = (*observation.targets, *observation.departed)
     reclaims = takers.is_time_to_reclaim(holders.abandoned_at, queue, observation.targets)
+    if reclaims and not any(draft.workers or draft.target.current for draft in drafts):
+        # A wait goal sees no item waiting.
+        live[0].add_passing(
+            Stage(Step.SURPLUS, 1, Reason.ITEMS_ABANDONED, "a worker may reclaim what is in flight")
+        )
     if all(draft.workers <= draft.target.current for draft in live):
         return
     useful = max(takers.jobs_with_an_item(policy, queue, targets), reclaims) + policy.spare

@@ -100,3 +100,24 @@ def test_a_fallback_does_not_launch_crashing_workers_without_end():
     stream = Stream(conduct="crashes", fallback={"after": "10s", "workers": 3})
     stream.has_data = False
     assert len(stream.run(600).launches) <= 16
+
+
+def test_a_wait_goal_tries_a_worker_for_an_abandoned_item_too():
+    stream = Stream(goal={"maxWait": "1m"})
+    stream.abandoned = 1
+    assert 1 <= len(stream.run(180).launches) <= 5
+    assert stream.conditions == {Reason.ITEMS_ABANDONED}
+
+
+def test_an_abandoned_item_that_is_removed_from_a_busy_queue_is_no_longer_reported():
+    stream = Stream(max=5, duration=1000)
+    stream.abandoned = 1
+    assert stream.run(100).put(20).run(60).conditions == {Reason.ITEMS_ABANDONED}
+    stream.abandoned = 0
+    assert stream.run(30).conditions == set()
+
+
+def test_a_dry_run_beside_another_scaler_reports_no_abandoned_items():
+    stream = Stream(dryRun=True)
+    stream.abandoned = 3
+    assert not stream.run(100).reasons

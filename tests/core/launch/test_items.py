@@ -82,3 +82,7 @@ def test_a_lower_number_removes_nothing():
 def test_workers_that_linger_on_an_empty_queue_are_reported():
     stream = Stream(waits=True, loops=True).put(2).run(120)
     assert "exit when they find no item" in stream.decision.message
+
+
+def test_the_tolerance_keeps_no_item_waiting():
+    assert Stream(duration=1000).put(30).run(20).put(1).run(20).depth == 0
