@@ -9,7 +9,7 @@ from autoscaler.simulator.result import Result
 from autoscaler.simulator.settings import Settings, shows_pods
 
 _WORTH_A_NOTE = {
-    Reason.DEADLINE_AT_RISK: "at some point even max would have missed the deadline",
+    Reason.DEADLINE_AT_RISK: "at some point max, or the budget, was too small for the deadline",
     Reason.NO_PROGRESS: "growth was held while no item finished; for long items, set worker.itemDuration",
     Reason.GOAL_UNSUPPORTED: "its queries cannot support its goal; see `batch-autoscaler validate`",
     Reason.STALE_DATA: "queue.maxAge is shorter than the scrape interval",

@@ -11,7 +11,11 @@ from typing import Any
 from autoscaler.core.model.gates import GatedPod
 from autoscaler.core.model.observation import Finish
 from autoscaler.core.shrink.drain.job_controller import BATCH_PERIOD
-from autoscaler.simulator.settings import Item, Settings
+from autoscaler.simulator.settings import MAX_WORKERS, InputError, Item, Settings
+
+# Workers beyond the items at hand take time to simulate, and progress, which counts items, shows none of it.
+_FEW_IDLE = 2000
+_IDLE_VISITS, _IDLE_VISITS_AN_ITEM = 4_000_000, 500
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +79,17 @@ class Cluster:
         self._names = itertools.count()
         self._free: deque[Worker] = deque()  # One entry for each free slot, the longest idle first.
         self._sync_due = False
+        self._idle_visits_left = _IDLE_VISITS + _IDLE_VISITS_AN_ITEM * len(items)
+
+    def visit_pods(self, thoroughly: float = 1.0) -> None:
+        """Account for a look at every pod. Raises InputError once far too many have been idle ones."""
+        items = len(self.queue) + self.in_flight
+        self._idle_visits_left -= int(thoroughly * max(len(self.active) - items - _FEW_IDLE, 0))
+        if self._idle_visits_left < 0:
+            raise InputError(
+                f"{len(self.active):,} workers for {items:,} items are too many idle ones to simulate; "
+                "check the goal, min and max"
+            )
 
     def at(self, time: float, action: Callable[[Any], None], argument: Any = None) -> None:
         heapq.heappush(self.events, (time, next(self._order), action, argument))
@@ -124,12 +139,19 @@ class Cluster:
         self.create(count)
 
     def create(self, count: int) -> None:
+        if len(self.active) + count > MAX_WORKERS:
+            raise InputError(
+                f"{len(self.active) + count:,} workers are asked for, and at most {MAX_WORKERS:,} can be "
+                "simulated; check the goal, or lower max"
+            )
         for _ in range(count):
             number = len(self.active) if self.shape.ordinals else next(self._names)
             worker = Worker(f"worker-{number}", self.now)
             self.active[worker.name] = worker
             self.at(self.now + self.settings.startup, self._ready, worker)
         self.peak = max(self.peak, len(self.active) + len(self.terminating))
+        slots = min(self.shape.concurrency, len(self.durations))
+        self.visit_pods((5 + slots / 10) * count / len(self.active))
 
     def close(self) -> None:
         """Charge for the pods that outlive the simulation."""

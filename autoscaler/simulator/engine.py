@@ -17,12 +17,14 @@ from autoscaler.policy import Lifetime, Policy
 from autoscaler.simulator.baselines import HPA_WINDOW, HpaModel, ScaledJobModel
 from autoscaler.simulator.cluster import Cluster, TargetShape
 from autoscaler.simulator.loop import Autoscaler
+from autoscaler.simulator.lulls import LONGEST_LEAP_WITH_SCHEDULE, Lulls
 from autoscaler.simulator.result import Point, Result, score
 from autoscaler.simulator.scraper import Scraper
 from autoscaler.simulator.settings import (
     MAX_DAYS,
     MAX_ITEMS,
     MAX_SECONDS,
+    MAX_WORKERS,
     InputError,
     Item,
     Settings,
@@ -36,7 +38,6 @@ WIND_DOWN = 3600.0
 # With items left and none finishing, give up after this long. A schedule may open only once a week.
 PATIENCE = 86400.0
 SCHEDULE_PATIENCE = 8 * 86400.0
-MAX_WORKERS = 100_000
 
 Progress = Callable[[int], None]  # Told the number of finished items, now and then.
 _DEFAULTS = Settings()
@@ -160,15 +161,27 @@ class _Run:
         patience = SCHEDULE_PATIENCE if policy.schedule else PATIENCE
         patience += max(cluster.durations) + settings.startup
         over = False
+        windows = [settings.rate_window or rate_window(queue.throughput) for queue in policy.all_queues]
+        lulls = Lulls(
+            cluster,
+            memory=policy.lag + max(windows, default=0.0),
+            longest=LONGEST_LEAP_WITH_SCHEDULE if policy.schedule else math.inf,
+        )
 
-        def scrape(_: None) -> None:
+        def scrape(leapt: float) -> None:
             nonlocal over
+            if leapt:
+                self.scraper.postpone(leapt)
             self.scraper.scrape()
             pods = len(cluster.active) + len(cluster.terminating)
             series.append(
                 Point(cluster.now - start, len(cluster.queue), cluster.in_flight, cluster.size, pods)
             )
-            cluster.at(cluster.now + settings.scrape, scrape)
+            # The heap's two earliest entries are among its first three, and one may be the tick.
+            leap = lulls.leap(
+                min([arrivals[arrived], *(at for at, _, do, _ in events[:3] if do is not tick)])
+            )
+            cluster.at(cluster.now + settings.scrape + leap, scrape, leap)
             if progress is not None:
                 progress(cluster.finished)
             quiet = cluster.now - max(cluster.last_finish, start + items[-1].arrival)
@@ -181,13 +194,17 @@ class _Run:
         first_tick = start + (min(scaler.interval, settings.scrape) / 2 if policy.all_queues else 0.0)
 
         def tick(count: int) -> None:
-            scaler.tick()
+            if cluster.now < lulls.until:
+                count = max(count, math.ceil((lulls.until - first_tick) / scaler.interval))
+            else:
+                scaler.tick()
+                lulls.ticked = True
             # Without jitter, pods with round durations would end at the very instant of a tick.
             jitter = (count * 0.618 % 1 - 0.5) * min(scaler.interval / 5, 1.0)
             cluster.at(first_tick + count * scaler.interval + jitter, tick, count + 1)
 
         cluster.reconcile()
-        cluster.at(start, scrape)
+        cluster.at(start, scrape, 0.0)
         cluster.at(first_tick, tick, 1)
         arrivals, arrived = [start + item.arrival for item in items] + [math.inf], 0
         while not over and not (ends_with_work and cluster.finished == total):

@@ -26,9 +26,11 @@ from autoscaler.core.plan import History, record_recount, record_resize
 from autoscaler.policy import Mode, Policy, QueueSpec
 from autoscaler.simulator.cluster import Cluster
 from autoscaler.simulator.scraper import Scraper
+from autoscaler.simulator.settings import InputError
 
 FINISHES_KEPT = 120.0
 _LAUNCH_TAKES = 1.0
+MAX_DECISIONS_BETWEEN_ITEMS = 250_000
 
 
 class Autoscaler:
@@ -58,6 +60,7 @@ class Autoscaler:
         self._reading: Reading | Missing | None = None
         self._finished_by_sample = 0
         self._launched_at = self._forgotten_exit = -math.inf
+        self._stall = (0, 0)  # A number of finished items, and the decisions made at it.
         self._last: Decision | None = None
         if cluster.shape.gated:
             cluster.after_sync = lambda: self._decide(on_tick=False)
@@ -112,6 +115,7 @@ class Autoscaler:
     def _pass(self, on_tick: bool) -> bool:
         """Returns whether it acted."""
         cluster = self._cluster
+        self._count_effort()
         observation = Observation(self._reading, (self._target(),), on_tick=on_tick)
         plan = decide(self._policy, observation, self.history, cluster.now, self._ledger)
         (decision,), self.history = plan.decisions, plan.history
@@ -133,6 +137,16 @@ class Autoscaler:
             elif isinstance(action, Recount):
                 self.history = record_recount(self.history, action)
         return bool(plan.actions)
+
+    def _count_effort(self) -> None:
+        cluster, (finished, decisions) = self._cluster, self._stall
+        cluster.visit_pods(1.0 if self._lists_pods else 0.1)
+        self._stall = (cluster.finished, decisions + 1 if finished == cluster.finished else 0)
+        if self._stall[1] > MAX_DECISIONS_BETWEEN_ITEMS:
+            raise InputError(
+                f"no item finishes in {MAX_DECISIONS_BETWEEN_ITEMS:,} decisions; "
+                "shorten the longest item or gap, or raise the policy's interval"
+            )
 
     def _target(self) -> Target:
         cluster, wanted = self._cluster, self._policy.target

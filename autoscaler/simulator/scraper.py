@@ -46,8 +46,16 @@ class Scraper:
         for part in self.parts:
             part.scrape()
 
+    def postpone(self, seconds: float) -> None:
+        """As if it had gone on scraping for that long, and seen no change."""
+        self._counter = deque(((at + seconds, count) for at, count in self._counter), self._counter.maxlen)
+        self._samples = deque(sample._replace(at=sample.at + seconds) for sample in self._samples)
+        for part in self.parts:
+            part.postpone(seconds)
+
     def _items_by_pod(self) -> dict[str, float]:
         cluster, number = self._cluster, self._number
+        cluster.visit_pods()
         workers = {name: cluster.active[name] for name in cluster.running_since} | cluster.terminating
         if number is None:
             return {name: len(worker.items) for name, worker in workers.items()}

@@ -9,6 +9,7 @@ from autoscaler.policy.problems import quote
 from autoscaler.promql import keeps_label
 
 MAX_ITEMS = 2_000_000
+MAX_WORKERS = 100_000
 MAX_DAYS = 100
 MAX_SECONDS = MAX_DAYS * 86400.0
 # For items without dates: a Monday at midnight, UTC.
