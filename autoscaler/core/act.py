@@ -78,5 +78,3 @@ def look_again_at(decision: Decision) -> Iterator[float]:
         yield gates.retry_at
     if demand.eta is not None and decision.steady:  # Pods that overrun raise no event.
         yield max(demand.eta - decision.wall_offset, now + demand.policy.interval)
-    if decision.share is not None and now < decision.history.given_up[1]:
-        yield decision.history.given_up[1]

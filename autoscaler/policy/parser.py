@@ -9,6 +9,7 @@ from autoscaler.policy.document.loader import CONFIG_LIMITS, POLICY_LIMITS, Docu
 from autoscaler.policy.document.text import read_file
 from autoscaler.policy.problems import PolicyError, Problem
 from autoscaler.policy.quota import POLICY_ENDINGS, config_map_excess
+from autoscaler.policy.remnant import Remnant, remnant_of
 from autoscaler.policy.spec.advice import advise
 from autoscaler.policy.spec.config import OperatorConfig
 from autoscaler.policy.spec.policy import Policy
@@ -26,6 +27,7 @@ class Parsed:
     namespace: str | None = None
     file: str = ""
     stated_target: TargetSpec | None = None  # Of an invalid policy, if it states one beyond doubt.
+    remnant: Remnant | None = None  # Of an invalid policy that seems to have a budget.
     # Kept for files only: the controller holds thousands of these.
     document: Document | None = field(default=None, repr=False, compare=False)
 
@@ -75,9 +77,10 @@ def parse_keys(config_map: str, texts: Mapping[str, tuple[str, Origin]]) -> Iter
                 raise PolicyError([Problem(message, origin.file, origin.first_line, "", "rename one")])
             document = _only_document(load(text, origin, POLICY_LIMITS), origin)
         except PolicyError as error:
-            yield Parsed(name, None, error.problems, file=origin.file)
+            parsed = Parsed(name, None, error.problems, file=origin.file)
         else:
-            yield parse_document(name, document, origin.file)
+            parsed = parse_document(name, document, origin.file)
+        yield parsed if parsed.policy is not None else replace(parsed, remnant=remnant_of(text))
 
 
 def parse_document(name: str, document: Document, file: str) -> Parsed:

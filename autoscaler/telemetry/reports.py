@@ -53,6 +53,7 @@ class BudgetReport:
     limit: float
     used: float
     wanted: float
+    problems: tuple[str, ...] = ()
 
 
 class Board(Protocol):

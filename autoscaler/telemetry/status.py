@@ -144,6 +144,7 @@ class BudgetStatus(Struct, gc=False):
     limit: float
     used: float
     wanted: float
+    problems: list[str] = []
 
 
 class Status(Struct):
@@ -173,7 +174,7 @@ def status_without_targets(board: Board, now: float, namespace: str | None) -> S
         for p in sorted(board.policies(), key=lambda policy: (policy.namespace, policy.name))
         if namespace in (None, p.namespace)
     ]
-    budgets = [BudgetStatus(b.name, b.limit, b.used, b.wanted) for b in board.budgets()]
+    budgets = [BudgetStatus(b.name, b.limit, b.used, b.wanted, list(b.problems)) for b in board.budgets()]
     return Status(STATUS_VERSION, board.instance, board.is_leader(), now, [], policies, budgets)
 
 

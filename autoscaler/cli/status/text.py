@@ -37,6 +37,8 @@ def status_lines(status: Status, namespace: str | None, width: int | None) -> It
         yield ""
         budgets = [(b.name, number(b.limit), number(b.used), number(b.wanted)) for b in status.budgets]
         yield from table([("BUDGET", "LIMIT", "USED", "WANTED"), *budgets], width, right=(1, 2, 3))
+        notes = ((budget.name, problem) for budget in status.budgets for problem in budget.problems)
+        yield from _section("Budget problems", notes, width)
 
 
 def policy_notes(policy: PolicyStatus) -> Iterator[str]:

@@ -64,6 +64,10 @@ class PodCache(Cache):
         if owner in self._by_owner:
             pods.take_in(self._by_owner[owner], self._clock.now())
 
+    def pooled_in(self, pods: PodSet | None) -> list[str]:
+        """The owners whose pods go to that set."""
+        return [owner for owner, pool in self._pools.items() if pool is pods]
+
     def unpool(self, owner: str, pods: PodSet) -> None:
         if self._pools.get(owner) is pods:
             del self._pools[owner]

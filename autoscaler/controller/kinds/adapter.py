@@ -81,6 +81,10 @@ class Workload(ABC):
         return True
 
     @property
+    def ever_resized(self) -> bool:
+        return self.generation > 1
+
+    @property
     def pods_are_known(self) -> bool:
         return self.pod_cache is None or self.pod_cache.informer.current
 

@@ -65,7 +65,7 @@ class JobWorkload(Workload):
             self.annotations,
             self.created_at,
             self._timer.timing(now),
-            ever_resized=self.generation > 1,
+            ever_resized=self.ever_resized,
             deleting=self.deleting,
             gates=self.pods.gates(self.size or 0) if self.job.gated else None,
         )

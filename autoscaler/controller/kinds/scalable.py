@@ -100,7 +100,7 @@ class ScalableWorkload(Workload):
             workers,
             annotations=self.annotations,
             created_at=self.created_at,
-            ever_resized=self.generation > 1,
+            ever_resized=self.ever_resized,
             deleting=self.deleting,
             hpa=self._hpa,
             unreadable=self._unreadable,

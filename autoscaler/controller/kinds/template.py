@@ -49,6 +49,10 @@ class TemplateWorkload(Workload):
     def is_readable(self) -> bool:
         return self._adapter.holds(self) and not self._adapter.informer.refused
 
+    @property
+    def ever_resized(self) -> bool:
+        return True  # Whatever Jobs it has, we launched.
+
     def serves(self, policy: Policy) -> bool:
         return policy.target.launch
 

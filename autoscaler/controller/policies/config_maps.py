@@ -9,7 +9,7 @@ from autoscaler.controller.policies.intake import Intake, Revision
 from autoscaler.controller.policies.managed_policy import ManagedPolicy
 from autoscaler.controller.policies.namespace import Namespace
 from autoscaler.controller.policies.versions import PolicyVersions
-from autoscaler.controller.reconcile.budget import Budgets
+from autoscaler.controller.reconcile.budget import Budgets, Doubt
 from autoscaler.controller.runtime.services import Services
 from autoscaler.core.model.reasons import Reason
 from autoscaler.kube import CONFIG_MAPS, ConfigMap, ObjectRef
@@ -21,6 +21,7 @@ _NO_POLICY = Problem("the ConfigMap has no policy", suggestion="name each policy
 _PAGE_SIZE = 25
 # Past the quota, further ConfigMaps get an Event and no place in the status.
 _SHOWN_REFUSALS = 100
+_UNREAD_PATIENCE = 60.0  # After a takeover.
 
 
 @dataclass(slots=True)
@@ -58,6 +59,8 @@ class PolicyConfigMaps:
             )
             for scope in scopes
         ]
+        self._scopes = scopes
+        budgets.unread = self._unread
 
     def policies(self) -> Iterator[ManagedPolicy]:
         return (managed for namespace in self.namespaces.values() for managed in namespace.policies.values())
@@ -67,6 +70,17 @@ class PolicyConfigMaps:
             managed.refresh()
         for namespace in self.namespaces.values():
             namespace.rematch()
+
+    def _unread(self) -> Iterator[Doubt]:
+        """The namespaces whose policies we do not know, and which may already hold units of a budget."""
+        services = self._services
+        for scope, informer in zip(self._scopes, self.informers, strict=True):
+            if scope is not None and not informer.synced:
+                yield Doubt(scope, f"the policies of namespace {scope} cannot be listed: {informer.error}")
+        since = services.role.took_over_at
+        if since is not None and services.clock.now() - since <= _UNREAD_PATIENCE:
+            for name in services.work.held:
+                yield Doubt(name, f"the policies of namespace {name} are being read", lasting=False)
 
     def _uids_in(self, scope: str | None) -> list[str]:
         return [uid for uid, record in self._records.items() if scope in (None, record.ref.namespace)]

@@ -3,9 +3,11 @@
 from typing import Any
 
 from autoscaler.controller.cluster.informer import Informer
+from autoscaler.controller.policies.caretaker import caretaker_for, has_target
+from autoscaler.controller.policies.membership import BudgetMembership
 from autoscaler.controller.policies.poller import Poller, QueueKey
 from autoscaler.controller.policies.versions import PolicyVersions
-from autoscaler.controller.reconcile.budget import Budget, Budgets
+from autoscaler.controller.reconcile.budget import Budgets
 from autoscaler.controller.reconcile.mandate import Mandate
 from autoscaler.controller.reconcile.reconciler import Reconciler
 from autoscaler.controller.reconcile.target_state import TargetState
@@ -14,15 +16,11 @@ from autoscaler.core.model.observation import Finding
 from autoscaler.core.model.readings import Missing
 from autoscaler.core.model.reasons import Reason
 from autoscaler.kube import Gone, Resource
-from autoscaler.policy import GoalSpec, Policy, Selector, TargetSpec
+from autoscaler.policy import Policy
 from autoscaler.telemetry.reports import PolicyReport
 
 # A policy and its target are often applied moments apart.
 _NOT_FOUND_AFTER = 10.0
-# One tenant's broken kind must not freeze a budget for good.
-_UNSEEN_TARGETS_PATIENCE = 60.0
-_EVERY_JOB = TargetSpec(kind="Job", name="any").model_copy(update={"name": None, "selector": Selector(())})
-_ANY_GOAL = GoalSpec.model_validate({"itemsPerWorker": 1})
 
 
 class ManagedPolicy:
@@ -34,11 +32,10 @@ class ManagedPolicy:
         self.resource: Resource | None = None  # What `target.kind` stands for, once that is known.
         self.mandate = Mandate(services, self.namespace, versions.name)
         self._services = services
-        self._budgets = budgets
+        self._membership = BudgetMembership(self.mandate, versions, budgets)
         self._poller = Poller(self.mandate, self._found_no_targets)
         self._closed = False
         self._empty_since: float | None = None
-        self._unseen_since: float | None = None
 
     @property
     def policy(self) -> Policy | None:
@@ -46,7 +43,7 @@ class ManagedPolicy:
 
     @property
     def is_caretaker(self) -> bool:
-        """With no usable version, it only keeps gated Jobs running at their size."""
+        """With no usable version, it resizes nothing: see caretaker.py."""
         return self.versions.in_force is None
 
     def refresh(self) -> None:
@@ -55,6 +52,7 @@ class ManagedPolicy:
         mandate, poller, policy = self.mandate, self._poller, self.versions.in_force or self._caretaker()
         old, old_refusals, old_hold = mandate.policy, poller.refusals, mandate.hold
         mandate.policy = policy
+        self._follow_budget()
         if policy is None:
             self.resource, mandate.informers = None, ()
             poller.ticker.stop()
@@ -98,8 +96,7 @@ class ManagedPolicy:
         """Its targets are taken from it at the next rematch."""
         self._closed, self.mandate.informers = True, ()
         self._poller.ticker.stop()
-        if self.mandate.budget is not None:
-            self.mandate.budget.remove_policy(self._holdings_are_known)
+        self._membership.end()
 
     def adopt(self, state: TargetState, key: QueueKey) -> Reconciler:
         reconciler = self._poller.open(key)
@@ -127,15 +124,13 @@ class ManagedPolicy:
         )
 
     def _caretaker(self) -> Policy | None:
-        target = self.versions.parsed.stated_target
-        # Where policies are divided among installations, an unclaimed Job may be another's.
-        if target is None and not self._services.settings.policy_selector:
-            target = _EVERY_JOB
-        if target is None or not target.is_batch:
+        settings, old = self._services.settings, self.mandate.policy
+        new = caretaker_for(
+            self.versions.parsed, may_guess=not settings.policy_selector, dry_run=settings.dry_run
+        )
+        if new.budget is None and not (new.target.is_batch and has_target(new)):
             return None
-        if self.mandate.policy is not None and self.mandate.policy.target == target:
-            return self.mandate.policy
-        return Policy.model_construct(target=target, goal=_ANY_GOAL, max=0)
+        return old if old == new else new
 
     def _apply_refusals(self, policy: Policy) -> None:
         refusals = self._services.reloader.refusals(policy, self.namespace)
@@ -147,31 +142,13 @@ class ManagedPolicy:
         }
         self.mandate.hold = Finding(Reason.BUDGET_UNAVAILABLE, budget) if budget else None
         if self.is_caretaker:
-            message = f"policy {self.versions.name} is invalid, so the Job runs at its parallelism"
+            message = f"policy {self.versions.name} is invalid, so the size stays as it is"
             self.mandate.hold = Finding(Reason.INVALID_POLICY, message)
-        # An outsider holds nothing, or any namespace could drain a budget that it may not use.
-        outsider = any(each.field == "budget.name" for each in refusals)
-        self._draw_on(None if policy.budget is None or outsider else self._budgets.named(policy.budget.name))
 
-    def _draw_on(self, budget: Budget | None) -> None:
-        old, self.mandate.budget = self.mandate.budget, budget
-        if old is not None:
-            old.remove_policy(self._holdings_are_known)
-        if budget is not None:
-            budget.add_policy(self._holdings_are_known)
+    def _follow_budget(self) -> None:
+        self._membership.follow(self.mandate.policy)
         for reconciler in self._poller.reconcilers.values():
             reconciler.follow_mandate()
-
-    def _holdings_are_known(self) -> bool:
-        """False if its targets may hold more than we can see just now."""
-        informers = self.mandate.informers
-        failing = any(not each.current and not each.refused for each in informers)
-        if not failing and (informers or Reason.UNKNOWN_KIND in self.versions.problems):
-            self._unseen_since = None
-            return True
-        now = self._services.clock.now()
-        self._unseen_since = self._unseen_since or now
-        return not self._poller.reconcilers and now - self._unseen_since >= _UNSEEN_TARGETS_PATIENCE
 
     def _found_targets(self) -> None:
         self._empty_since = None

@@ -1,6 +1,5 @@
 """One namespace's policies and workloads, and which belongs to which. Nothing reaches across namespaces."""
 
-import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -8,6 +7,7 @@ from autoscaler.controller.cluster.caches import Caches
 from autoscaler.controller.cluster.informer import Informer
 from autoscaler.controller.kinds.adapter import Workload, kind_of
 from autoscaler.controller.kinds.registry import open_adapter, workloads_in
+from autoscaler.controller.policies.caretaker import caretaker_rank
 from autoscaler.controller.policies.kind_resolver import KindResolver
 from autoscaler.controller.policies.managed_policy import ManagedPolicy
 from autoscaler.controller.policies.poller import QueueKey, queue_key
@@ -85,7 +85,8 @@ class Namespace:
         policy, resource, versions = managed.policy, managed.resource, managed.versions
         informers: tuple[Informer[Any], ...] = ()
         if policy is not None and resource is not None:
-            precedence = Precedence(math.inf if managed.is_caretaker else versions.created_at, versions.name)
+            rank = caretaker_rank(policy) if managed.is_caretaker else versions.created_at
+            precedence = Precedence(rank, versions.name)
             self._ownership.add(managed, precedence, kind_of(resource), policy.target)
             informers = open_adapter(self._services, self._caches, resource, policy, self).informers_for(
                 policy
@@ -103,7 +104,8 @@ class Namespace:
         else:
             self._release(workload)
             return
-        if owner.is_caretaker and not workload.job.gated:  # Caretakers rank last.
+        # Caretakers rank last.
+        if owner.is_caretaker and not workload.job.gated and owner.mandate.budget is None:
             self._release(workload)
             return
         ref = workload.ref

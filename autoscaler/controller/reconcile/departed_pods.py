@@ -2,36 +2,52 @@
 
 from collections.abc import Container
 
-from autoscaler.controller.cluster.pod_cache import PodCache
-from autoscaler.controller.cluster.pod_set import PodSet
+from autoscaler.controller.kinds.adapter import Workload
 from autoscaler.core.budget.allocation import BudgetRequest
-from autoscaler.core.budget.charges import is_still_charged, request_after_departure
+from autoscaler.core.budget.charges import DEPARTED_FOR, follow, give_up, holding
+from autoscaler.core.budget.terms import Terms
 
 
 class DepartedPods:
-    """The pods that one target left behind. It keeps their watch open."""
+    """The pods that one target left behind, and those still to come for it. It keeps their watch open."""
 
-    def __init__(self, cache: PodCache, pods: PodSet, cost: float, now: float) -> None:
-        self._cache = cache
-        self._uids = set(pods.admitted())
-        self._cost = cost
+    def __init__(self, workload: Workload, terms: Terms, size: int, now: float, lag: float) -> None:
+        """`size` is what Kubernetes may still be filling."""
+        self._cache = workload.pod_cache
+        living = workload.pods.living if workload.pods else {}
+        self._uids = set(living)
+        self._owners = {workload.ref.uid, *(pod.owner for pod in living.values())}
+        self._terms = terms
         self._departed_at = now
-        cache.informer.retain()
+        # One that was not deleted goes on replacing the pods that end.
+        self._refills_to = size if workload.is_readable and not workload.deleting else 0
+        pods = len(workload.pods.admitted()) if workload.pods else 0
+        self._former = give_up(size, pods, now, lag) if size else None
+        self.request: BudgetRequest = holding(terms, max(size, pods))
+        if self._cache is not None:
+            self._owners.update(self._cache.pooled_in(workload.pods))
+            self._cache.informer.retain()
 
-    @property
-    def request(self) -> BudgetRequest:
-        return request_after_departure(len(self._uids), self._cost)
+    def recount(self, charged_elsewhere: Container[str], now: float, lag: float) -> bool:
+        """Returns False once nothing is left to charge."""
+        active = terminating = 0
+        if (cache := self._cache) is not None and not cache.informer.refused:
+            if not cache.informer.current:
+                return True
+            for owner in self._owners:
+                self._uids.update(owned.living if (owned := cache.find_owned_by(owner)) else ())
+            found = {uid: pod for uid in self._uids if (pod := cache.living(uid))}
+            self._uids = set(found)
+            charged = [pod for uid, pod in found.items() if not pod.gated and uid not in charged_elsewhere]
+            terminating = sum(pod.terminating for pod in charged)
+            active = len(charged) - terminating
+        self._former = follow(self._former, active + terminating, now, lag)
+        if self._refills_to and active:
+            self._former = give_up(self._refills_to, 0, now, lag)
+        pods = max(active + terminating, self._former.size if self._former else 0)
+        self.request = holding(self._terms, pods if now - self._departed_at < DEPARTED_FOR else terminating)
+        return self.request.held > 0
 
-    def recount(self, charged_elsewhere: Container[str], now: float) -> bool:
-        """Returns False once it has let go of the watch, and is to be dropped."""
-        self._uids = {
-            uid
-            for uid in self._uids
-            if (pod := self._cache.living(uid))
-            and is_still_charged(terminating=pod.terminating, departed_for=now - self._departed_at)
-            and uid not in charged_elsewhere
-        }
-        if self._uids and not self._cache.informer.refused:
-            return True
-        self._cache.informer.release()
-        return False
+    def close(self) -> None:
+        if self._cache is not None:
+            self._cache.informer.release()

@@ -5,6 +5,7 @@ from typing import Any
 from autoscaler.controller.cluster.informer import Informer
 from autoscaler.controller.reconcile.budget import Budget
 from autoscaler.controller.runtime.services import Services
+from autoscaler.core.budget.terms import Terms
 from autoscaler.core.model.observation import Finding
 from autoscaler.policy import Policy
 
@@ -22,6 +23,7 @@ class Mandate:
         self.policy: Policy | None = None
         self.hold: Finding | None = None
         self.budget: Budget | None = None
+        self.terms: Terms | None = None  # Set with the budget.
         self.informers: tuple[Informer[Any], ...] = ()  # Those that must have synced before it decides.
         self._warnings = (0.0, 0)
 

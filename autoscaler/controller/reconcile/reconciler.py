@@ -40,6 +40,7 @@ class Reconciler:
         "_rest_until",
         "_states",
         "_steady",
+        "_terms",
         "_timer",
         "memory",
         "pods_changed_at",
@@ -52,6 +53,7 @@ class Reconciler:
         self._reading = reading
         self._states: dict[str, TargetState] = {}
         self._budget: Budget | None = mandate.budget
+        self._terms = mandate.terms
         self._steady = self._on_tick = False
         self._rest_until = 0.0
         self._timer = mandate.services.timer(self._wake)
@@ -66,17 +68,11 @@ class Reconciler:
         queue = self._reading
         return self._steady and isinstance(queue, Reading) and not queue.depth and not queue.in_flight
 
-    @property
-    def cost(self) -> float:
-        policy = self._mandate.policy
-        return policy.budget.cost if policy and policy.budget else 1.0
-
     def add(self, state: TargetState) -> None:
         self._states[state.workload.ref.uid] = state
         self._keep_departed(each for each in self.memory.departed if each.uid != state.workload.ref.uid)
         state.join(self._mandate)
-        if self._budget is not None:
-            self._budget.join(state.workload, self)
+        self._join_budget(state)
         self.enqueue(urgent=False)
 
     def remove(self, state: TargetState, *, for_good: bool) -> None:
@@ -85,7 +81,7 @@ class Reconciler:
         del self._states[workload.ref.uid]
         state.leave()
         if self._budget is not None:
-            self._budget.leave(workload, leaves_pods=for_good)
+            self._budget.leave(workload)
         if policy is not None and workload.pods is not None and not workload.pods.is_quiet:
             last = workload.observe(policy, self._mandate.services.clock.now())
             if finishes := last.workers.finishes:
@@ -101,20 +97,25 @@ class Reconciler:
             self._timer.cancel()  # It may be set for an ETA hours away, and would keep us in memory.
 
     def follow_mandate(self) -> None:
-        """Call when the mandate's budget may have changed."""
-        old, self._budget = self._budget, self._mandate.budget
-        for state in self._states.values() if old is not self._budget else ():
+        """Call when the mandate's budget or terms may have changed."""
+        if self._terms == self._mandate.terms:
+            return
+        old, self._budget, self._terms = self._budget, self._mandate.budget, self._mandate.terms
+        for state in self._states.values():
             if old is not None:
-                old.leave(state.workload, leaves_pods=False)
-            if self._budget is not None:
-                self._budget.join(state.workload, self)
+                old.leave(state.workload)
+            self._join_budget(state)
+        self.enqueue(urgent=False)
 
     def forget(self) -> None:
         """Another process has been deciding meanwhile."""
         for state in self._states.values():
             state.forget()
-            if self._budget is not None:
-                self._budget.join(state.workload, self)
+            self._join_budget(state)
+
+    def _join_budget(self, state: TargetState) -> None:
+        if self._budget is not None and self._terms is not None:
+            self._budget.join(state.workload, self, self._terms)
 
     def drop_reading(self) -> None:
         self._reading = None
@@ -131,7 +132,8 @@ class Reconciler:
             self.pods_changed_at = self._mandate.services.clock.now()
         if not self._mandate.services.role.active:
             workload.take_deleted_pods()  # Or they would pile up on a standby.
-        decision = self._states[workload.ref.uid].report.decision
+        state = self._states.get(workload.ref.uid)  # A template lets go of its pods as it is removed.
+        decision = state.report.decision if state else None
         shrinking = decision is not None and decision.demand.workers < decision.target.current
         self.enqueue(urgent=shrinking or workload.traits.runs_to_completion)
 
@@ -172,7 +174,10 @@ class Reconciler:
         services, budget = self._mandate.services, self._budget
         observation = self._observe(policy, states, now)
         histories = {state.workload.ref.uid: state.history for state in states if state.history}
-        history, ledger = History(histories, self.memory.learned), budget.ledger() if budget else None
+        history, ledger = (
+            History(histories, self.memory.learned),
+            budget.ledger(self._terms) if budget else None,
+        )
 
         plan = decide(policy, observation, history, now, ledger)
 

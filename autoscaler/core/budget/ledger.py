@@ -4,13 +4,15 @@ A budget spans queues, and dividing it takes as long as it has claimants. So mos
 targets' requests and go by the shares that stand, and now and then one is asked to divide it afresh.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from autoscaler.core.budget.allocation import BudgetRequest, allocate
-from autoscaler.core.budget.charges import request_of
+from autoscaler.core.budget import charges
+from autoscaler.core.budget.allocation import LAST, BudgetRequest, NamespaceLimits, allocate
+from autoscaler.core.budget.charges import FormerSize
+from autoscaler.core.budget.terms import Terms, stated_terms
 from autoscaler.core.model.actions import Action, OpenGates, Resize
 from autoscaler.core.model.decision import Demand, Share
 
@@ -21,6 +23,8 @@ class Account(Struct, frozen=True, gc=False):
     request: BudgetRequest
     share: Share | None = None
     shared_for: BudgetRequest | None = None
+    size: int = 0  # What Kubernetes was filling, when we last looked.
+    former: FormerSize | None = None
 
     @property
     def is_stale(self) -> bool:
@@ -28,34 +32,63 @@ class Account(Struct, frozen=True, gc=False):
 
 
 class Ledger(Struct, frozen=True, gc=False):
-    """A budget's limit and accounts."""
+    """A budget's limits and accounts."""
 
     limit: float
     accounts: Mapping[str, Account] = {}  # By UID.
     divide: bool = True
+    terms: Terms | None = None  # Of this pass's policy, if the config has had a say in them.
     unaccounted: Sequence[BudgetRequest] = ()  # Held by targets with no account yet, or none any more.
-    holdings_known: bool = True  # False while some claimant's pods cannot be watched.
+    limits: NamespaceLimits = {}
+    unseen: Collection[str] = ()  # The namespaces that may hold more than we can see.
+    cause: str = ""  # What is amiss, for those who go short.
 
 
-def open_accounts(ledger: Ledger, demands: Sequence[Demand], now: float) -> dict[str, Account]:
+def open_accounts(ledger: Ledger, demands: Sequence[Demand], now: float, lag: float) -> dict[str, Account]:
     """The accounts that these demands change, other queues' included if the budget is divided."""
     changed = {}
     for demand in demands:
-        request, old = request_of(demand, now), ledger.accounts.get(demand.target.uid)
-        if old is None or old.request != request:
-            changed[demand.target.uid] = Account(request) if old is None else replace(old, request=request)
+        old = ledger.accounts.get(demand.target.uid)
+        account = _updated(old, demand, ledger.terms or stated_terms(demand.policy), now, lag)
+        if account != old:
+            changed[demand.target.uid] = account
     if not ledger.divide:
         return changed
     everyone = sorted({**ledger.accounts, **changed}.items(), key=lambda item: item[1].request.seniority)
-    requests = [account.request for _, account in everyone]
-    if ledger.holdings_known:
-        shares = allocate(ledger.limit, [*requests, *ledger.unaccounted])
-    else:
-        shares = [_kept(request) for request in requests]
+    shares = _divide(ledger, [account.request for _, account in everyone])
     for (uid, account), share in zip(everyone, shares, strict=False):
+        if ledger.cause and not share.cause and share.granted < account.request.wanted:
+            share = replace(share, cause=ledger.cause)
         if account.is_stale or account.share != share:
-            changed[uid] = Account(account.request, share, account.request)
+            changed[uid] = replace(account, share=share, shared_for=account.request)
     return changed
+
+
+def _updated(old: Account | None, demand: Demand, terms: Terms, now: float, lag: float) -> Account:
+    target = demand.target
+    size, pods = charges.size_being_filled(target), charges.pods_made(target)
+    if old is None:
+        return Account(charges.request_of(demand, terms, 0), size=size)
+    former = charges.follow(old.former, pods, now, lag)
+    if size < old.size:
+        former = charges.give_up(max(old.size, former.size if former else 0), pods, now, lag)
+    set_aside = former.size if former else 0
+    if charges.starts_each_worker(target) and old.share is not None:
+        # Between a worker and its successor the place stays its own, as it would if Kubernetes filled it.
+        leaving = max(target.workers.terminating - old.request.terminating, 0)
+        set_aside = min(min(old.request.places, old.share.granted) - leaving, charges.workers_wanted(demand))
+    return replace(old, request=charges.request_of(demand, terms, set_aside), size=size, former=former)
+
+
+def _divide(ledger: Ledger, requests: list[BudgetRequest]) -> list[Share]:
+    """A namespace that we cannot see may hold all of its limit or, if it has none, all that looks free."""
+    if any(namespace not in ledger.limits for namespace in ledger.unseen):
+        return [_kept(request) for request in requests]
+    presumed = [
+        BudgetRequest(0, 1, cost=ledger.limits[namespace], priority=LAST, fixed=True, namespace=namespace)
+        for namespace in ledger.unseen
+    ]
+    return allocate(ledger.limit, [*requests, *ledger.unaccounted, *presumed], ledger.limits)
 
 
 def usable_share(account: Account) -> Share | None:
@@ -65,12 +98,14 @@ def usable_share(account: Account) -> Share | None:
         return None if request.wanted > request.places else _kept(request)
     if request == shared_for:
         return share
+    if request.fixed and request.wanted <= request.places:
+        return _kept(request)
     kept = min(share.granted, request.places)
     if replace(request, places=shared_for.places, terminating=shared_for.terminating) == shared_for:
         # Only its pods have changed. What it was granted is still set aside for it.
         leaving = max(request.terminating - shared_for.terminating, 0)
-        return Share(share.entitled, max(share.granted - leaving, kept), request.held)
-    return None if request.wanted > request.places else Share(share.entitled, kept, request.held)
+        return replace(share, granted=max(share.granted - leaving, kept), held=request.held)
+    return None if request.wanted > request.places else replace(share, granted=kept, held=request.held)
 
 
 def reserve(account: Account, actions: Sequence[Action]) -> Account:
@@ -80,7 +115,7 @@ def reserve(account: Account, actions: Sequence[Action]) -> Account:
         target = action.decision.target
         if isinstance(action, OpenGates):
             places = max(places, target.workers.active + len(action.pods))
-        elif isinstance(action, Resize) and not target.sized_by_gate:
+        elif isinstance(action, Resize) and target.gates is None:
             places = max(places, action.size)
     return replace(account, request=replace(account.request, places=places))
 

@@ -62,6 +62,7 @@ class Share(Struct, frozen=True, gc=False):
     entitled: int  # What it is due.
     granted: int  # What it may have now: the rest is not free yet.
     held: int
+    cause: str = ""  # Why it goes short, if there is more to that than the others' demands.
 
 
 class Demand(Struct, frozen=True, gc=False):

@@ -81,7 +81,10 @@ def gate_actions(decision: Decision, *, may_lower: bool) -> list[Action]:
         gates.sizes_the_job and not decision.demand.left_alone and decision.contested_until <= decision.at
     )
     wanted = size if decision.demand.policy.dry_run else decision.desired
-    to_open = gates.shut[: max(min(wanted - target.workers.active, MOST_AT_ONCE), 0)]
+    allowed = wanted
+    if decision.share is not None and not decision.demand.policy.dry_run:
+        allowed = min(wanted, decision.share.granted)  # Even if the Job is left alone.
+    to_open = gates.shut[: max(min(allowed - target.workers.active, MOST_AT_ONCE), 0)]
     if admission.answer is not Answer.COMPLETE:
         has_work = bool(to_open) or (resizes and wanted != size)
         is_due = admission.answer is not Answer.RECOUNTED and _has_seen_size(target)

@@ -124,6 +124,9 @@ class Grant(Section):
 
     max_priority: f.Integer = Field(default=0, description="The highest budget.priority it may claim.")
     max_weight: f.Positive = Field(default=1.0, description="The highest budget.weight it may claim.")
+    limit: c.Amount | None = Field(
+        default=None, description="The most units that it can be given, or charged against others."
+    )
 
 
 class BudgetConfig(Section):
@@ -169,10 +172,10 @@ class OperatorConfig(Section):
             elif source is not None and namespace is not None and not source.allows(namespace):
                 problems.append(_not_allowed(f"{field}.source", namespace, f"sources.{name}"))
         if policy.budget is not None:
-            problems += self._budget_refusals(policy.budget, namespace)
+            problems += self.budget_refusals(policy.budget, namespace)
         return problems
 
-    def _budget_refusals(self, claim: BudgetClaim, namespace: str | None) -> Iterator[Problem]:
+    def budget_refusals(self, claim: BudgetClaim, namespace: str | None) -> Iterator[Problem]:
         budget = self.budgets.get(claim.name)
         if budget is None:
             hint = did_you_mean(claim.name, self.budgets)
@@ -190,6 +193,9 @@ class OperatorConfig(Section):
         if grant is None:
             yield _not_allowed("budget.name", namespace, f"budgets.{claim.name}")
             return
+        if grant.limit is not None and 0 < grant.limit < claim.cost <= budget.limit:
+            message = f"one worker costs more than namespace {namespace} may take ({grant.limit:g})"
+            yield Problem(message, field="budget.cost")
         for field, claimed, highest in (
             ("budget.priority", claim.priority, grant.max_priority),
             ("budget.weight", claim.weight, grant.max_weight),

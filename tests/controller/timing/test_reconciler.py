@@ -127,8 +127,8 @@ async def test_a_deleted_jobs_pods_hold_their_units_until_they_are_gone(rig):
     rig.busy_job(10, "a")
     rig.job("b", spec={"parallelism": 0})
     rig.values["depth"] = 20
-    await rig.start(quick_policy("a", "depth", budget={"name": "pool", "priority": 1}), "a")
-    await rig.start(quick_policy("b", "depth", budget={"name": "pool"}), "b")
+    await rig.start(quick_policy("a", "depth", budget={"name": "pool"}), "a")
+    await rig.start(quick_policy("b", "depth", budget={"name": "pool", "priority": -1}), "b")
 
     rig.delete(kube.JOBS, "a")
     for number in range(10):
