@@ -18,7 +18,6 @@ import typer
 from autoscaler.cli import options
 from autoscaler.cli.errors import CommandError
 from autoscaler.core.goals.wording import span as spoken
-from autoscaler.core.model.readings import Missing
 from autoscaler.policy import Policy, PolicyError, load_policies, parse_duration
 from autoscaler.simulator import (
     InputError,
@@ -32,7 +31,7 @@ from autoscaler.simulator import (
 )
 from autoscaler.simulator.assumptions import notes
 from autoscaler.simulator.cells import DateOrder, Decimal
-from autoscaler.simulator.patterns import Pattern, from_rates, generate
+from autoscaler.simulator.patterns import Pattern, generate
 from autoscaler.simulator.settings import DEFAULT_START, MAX_DAYS, MAX_SECONDS
 from autoscaler.simulator.trace import MAX_TRACE_BYTES, Trace, read_trace
 from autoscaler.text import printable
@@ -86,7 +85,18 @@ def command(
     arrival_rate: Annotated[
         str | None, typer.Option(metavar="PROMQL", help="Replay this query's history: arrivals a second.")
     ] = None,
-    prometheus_url: Annotated[str | None, typer.Option(metavar="URL", help="For --arrival-rate.")] = None,
+    history: Annotated[
+        bool, typer.Option("--history", help="Replay what the first policy's own queries recorded.")
+    ] = False,
+    prometheus_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="For --history and --arrival-rate.")
+    ] = None,
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="In its place: the policy's source in this config.")
+    ] = None,
+    series: Annotated[
+        str | None, typer.Option(metavar="VALUE", help="For --history: which value of seriesLabel.")
+    ] = None,
     items: Annotated[int, typer.Option(min=1, metavar="N", help="How many a pattern has.")] = 5000,
     span: Annotated[float | None, _time("The length of a pattern (4h) or of the history (24h).", 1)] = None,
     item_duration: Annotated[
@@ -126,30 +136,38 @@ def command(
 
     For example: batch-autoscaler simulate policy.yaml --pattern bursts --baseline
     """
-    if sum(source is not None for source in (trace, pattern, arrival_rate)) != 1:
-        raise typer.BadParameter("give exactly one of --trace CSV, --pattern NAME and --arrival-rate PROMQL")
-    if (arrival_rate is None) != (prometheus_url is None):
-        raise typer.BadParameter("--arrival-rate and --prometheus-url go together")
+    if history + sum(source is not None for source in (trace, pattern, arrival_rate)) != 1:
+        raise typer.BadParameter(
+            "give exactly one of --trace CSV, --pattern NAME, --history and --arrival-rate PROMQL"
+        )
+    if (history or arrival_rate is not None) != (prometheus_url is not None) + (config is not None):
+        raise typer.BadParameter("--history and --arrival-rate go with one of --prometheus-url and --config")
+    if series is not None and not history:
+        raise typer.BadParameter("--series goes with --history")
     if trace is not None and (span is not None or item_duration is not None):
         raise typer.BadParameter("a trace has its own times: drop --span and --item-duration")
     if plot is not None:
         _check_plot(plot)
     policies = _load(files)
     first = next(iter(policies.values()))
-    duration = item_duration or first.worker.item_duration or 60.0
+    duration = item_duration or first.worker.item_duration
     try:
         if trace is not None:
             work = _read(trace, decimal, date_order)
         elif pattern is not None:
             length = span or 4 * 3600
             work = Trace(
-                generate(pattern, items=items, span=length, duration=duration, sigma=sigma, seed=seed)
+                generate(pattern, items=items, span=length, duration=duration or 60.0, sigma=sigma, seed=seed)
             )
         else:
+            from autoscaler.cli.replay import Replay
+
             length = span or 24 * 3600
             start = time.time() - length if start is None else start
-            points, step = asyncio.run(_history(prometheus_url or "", arrival_rate or "", start, length))
-            work = Trace(from_rates(points, step, duration=duration, sigma=sigma, seed=seed))
+            past = Replay(first, prometheus_url, config, start, length, duration, sigma, seed)
+            work = Trace(
+                asyncio.run(past.of_queues(series) if arrival_rate is None else past.of_rate(arrival_rate))
+            )
         stated = (goal.max_wait for policy in policies.values() for goal in policy.goals)
         settings = Settings(
             startup=startup,
@@ -218,32 +236,6 @@ def _read(path: Path, decimal: Decimal | None, date_order: DateOrder | None) -> 
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-
-
-async def _history(
-    url: str, query: str, start: float, span: float
-) -> tuple[list[tuple[float, float]], float]:
-    from autoscaler.prometheus import PrometheusClient, Source
-
-    try:
-        source = Source(url, timeout=60)
-    except ValueError as error:
-        raise typer.BadParameter(str(error), param_hint="--prometheus-url") from None
-    step = min(max(span / 1440, 1.0), 60.0)
-    async with PrometheusClient(source) as client:
-        answer = await client.query_range(query, start + step, start + span, step)
-    if isinstance(answer, Missing):
-        raise InputError(f"--arrival-rate: {answer.reason.value}: {answer.detail}")
-    if len(answer) != 1:
-        advice = "wrap it in sum()" if answer else "check its name and labels, --start and --span"
-        raise InputError(f"--arrival-rate gave {len(answer)} series, not one: {advice}")
-    # A rate describes the time before it.
-    points = [(max(at - start - step, 0.0), rate) for at, rate in answer[0].points if 0 <= rate < math.inf]
-    if sum(rate for _, rate in points) * step <= 0.5:
-        raise InputError("--arrival-rate shows no arrivals in that time; it must give items a second")
-    if (lacking := span - len(points) * step) > 1.5 * step:
-        print(f"note: {spoken(lacking)} of {spoken(span)} have no data, and so no arrivals", file=sys.stderr)
-    return points, step
 
 
 def _baselines(
