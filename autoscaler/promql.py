@@ -6,7 +6,7 @@ Dialects differ, so it stops well short of parsing, and accepts any text.
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 _TOKEN = re.compile(
@@ -81,6 +81,12 @@ def terms(expression: str) -> list[Token]:
         elif token.kind != "space":
             found.append(token)
     return found
+
+
+def one_line(expression: str) -> str:
+    """The same expression, without comments and line breaks."""
+    runs = groupby(scan(expression), lambda token: token.kind in ("space", "comment"))
+    return "".join(" " if blank else "".join(text for _, text in run) for blank, run in runs).strip()
 
 
 def unmatched_bracket(expression: str) -> str | None:

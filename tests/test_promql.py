@@ -153,3 +153,7 @@ def test_any_text_can_be_scanned(text):
     assert promql.keeps_label(text, "pod") or "sum" in text
     assert not promql.fills_gaps(text) or "or" in text or "union" in text
     assert promql.templated_selector(text) is None or "with" in text
+
+
+def test_one_line_keeps_the_meaning():
+    assert promql.one_line('sum( # all\n  a{b="c  # d"}\n)\n') == 'sum( a{b="c  # d"} )'

@@ -18,6 +18,7 @@ class TargetReport:
     policy: str
     decision: Decision | None = None
     earlier: tuple[bytes, ...] = ()  # Encoded, which is a fraction of the size. Oldest first.
+    earlier_queries: tuple[dict[str, str], ...] = ()  # Of each of those. Apart, so that they share the text.
     write_failure: Finding | None = None
     side_failure: Finding | None = None  # Of opening gates, or of cleaning up launched Jobs.
     scale_ups: int = 0

@@ -88,6 +88,7 @@ class DecisionStatus(Struct, gc=False):
     budget: ShareStatus | None
     stages: list[StageStatus]
     queues: list[NamedQueueStatus] = []
+    queries: dict[str, str] = {}
 
 
 class TargetStatus(Struct, gc=False):
@@ -208,8 +209,9 @@ def target_status(report: TargetReport, *, with_decisions: bool) -> TargetStatus
         earlier = [msgspec.msgpack.decode(kept, type=DecisionStatus) for kept in report.earlier]
         fresh = not earlier or earlier[-1].time != decision.at + decision.wall_offset
         status.decisions = [*earlier, _decision(decision, applied=False)] if fresh else earlier
-        for each in status.decisions:
-            each.stages = _every_stage(each.stages)
+        ran = (*report.earlier_queries, demand.policy.named_queries())
+        for each, queries in zip(status.decisions, ran, strict=False):
+            each.stages, each.queries = _every_stage(each.stages), queries
     return status
 
 
@@ -217,6 +219,8 @@ def keep(report: TargetReport, decision: Decision, *, applied: bool) -> None:
     """Remember a decision for `explain`."""
     encoded = msgspec.msgpack.encode(_decision(decision, applied=applied))
     report.earlier = (*report.earlier[1 - KEPT_DECISIONS :], encoded)
+    kept, queries = report.earlier_queries[1 - KEPT_DECISIONS :], decision.demand.policy.named_queries()
+    report.earlier_queries = (*kept, kept[-1] if kept and kept[-1] == queries else queries)
 
 
 def _decision(decision: Decision, *, applied: bool) -> DecisionStatus:

@@ -123,3 +123,24 @@ async def test_a_config_map_that_lacks_the_label_is_named(sandbox, api, controll
     ]
     assert f"kubectl label -n {api.namespace} configmap bare {POLICY_LABEL}=true" in said
     assert "needs the label" in (await run("explain", "job/render", "--url", controller.url)).err
+
+
+async def test_each_decision_shows_the_queries_that_it_ran(api, gauges, controller):
+    gauges.set("before_edit", 2)
+    gauges.set("after_edit", 5)
+    await gauges.visible()
+    api.create(job("work", parallelism=0, completions=50))
+    for count, query in enumerate(("before_edit", "sum( # all\n  after_edit)"), 1):
+        apply_policy(api, quick_policy("work", query))
+        await eventually(lambda: len(controller.logs("scaled")), equals=count)
+
+    said = (await run("explain", "job/work", "--url", controller.url, "--last", 8)).out
+
+    assert re.findall(r"query +depth: (.+)", said) == ["sum( after_edit)", "before_edit"]
+    as_json = (await run("explain", "job/work", "--url", controller.url, "--last", 8, "--json")).json
+    ran = {
+        each["desired"]: each["queries"]["depth"]
+        for each in as_json["targets"][0]["decisions"]
+        if each["applied"]
+    }
+    assert ran == {2: "before_edit", 5: "sum( # all\n  after_edit)"}

@@ -7,6 +7,7 @@ from autoscaler.cli.text import number, wrapped
 from autoscaler.core.goals.wording import pace, span
 from autoscaler.core.model.gates import GATE
 from autoscaler.policy import Mode
+from autoscaler.promql import one_line
 from autoscaler.telemetry.status import (
     DecisionStatus,
     QueueStatus,
@@ -26,9 +27,11 @@ def explanation(status: Status, width: int | None) -> Iterator[str]:
         yield f"{label_of(target)} in namespace {target.namespace}"
         for label, text in _summary(target, status):
             yield from wrapped(f"  {label:<{_LABEL}}", text, width)
-        for age, decision in enumerate(reversed(target.decisions)):
+        newer = None
+        for decision in reversed(target.decisions):
             yield ""
-            yield from _decision(decision, target, status.time, width, every_stage=age == 0)
+            yield from _decision(decision, newer, target, status.time, width)
+            newer = decision
 
 
 def _summary(target: TargetStatus, status: Status) -> Iterator[tuple[str, str]]:
@@ -54,8 +57,13 @@ def _summary(target: TargetStatus, status: Status) -> Iterator[tuple[str, str]]:
 
 
 def _decision(
-    decision: DecisionStatus, target: TargetStatus, now: float, width: int | None, *, every_stage: bool
+    decision: DecisionStatus,
+    newer: DecisionStatus | None,
+    target: TargetStatus,
+    now: float,
+    width: int | None,
 ) -> Iterator[str]:
+    """`newer` is the one shown above it. Only the newest has every stage and every query."""
     if target.gated and target.mode == Mode.DRAIN and not target.dry_run:
         outcome = f"let {decision.desired} run, with parallelism at {decision.size}"
     elif decision.size == decision.desired:
@@ -66,11 +74,16 @@ def _decision(
         why = "dry run" if target.dry_run else "not written"
         outcome = f"chose {decision.size} -> {decision.desired}, {why}"
     yield f"{_relative(min(decision.time, now), now)}: {outcome} ({decision.reason})"
-    for label, text in _inputs(decision):
+    queries = [
+        ("query", f"{name}: {one_line(query)}")
+        for name, query in decision.queries.items()
+        if newer is None or newer.queries.get(name) != query
+    ]
+    for label, text in (*queries, *_inputs(decision)):
         yield from wrapped(f"  {label:<{_LABEL}}", text, width)
     digits = max((len(str(stage.workers)) for stage in decision.stages), default=1)
     for stage in decision.stages:
-        if stage.reason or every_stage:
+        if stage.reason or newer is None:
             said = f"{stage.reason}: {stage.message}" if stage.reason else ""
             yield from wrapped(f"  > {stage.stage:<{_LABEL - 2}} {stage.workers:>{digits}}  ", said, width)
 

@@ -296,6 +296,14 @@ class Policy(Section):
             return {"queue": self.queue}
         return {f"queues.{index}": queue for index, queue in enumerate(self.queues)}
 
+    def named_queries(self) -> dict[str, str]:
+        """Every query, under a name such as `depth` or, for one of `queues`, `urgent.depth`."""
+        if self.queue is not None:
+            return self.queue.queries()
+        return {
+            f"{each.name}.{name}": query for each in self.queues for name, query in each.queries().items()
+        }
+
     def for_queue(self, queue: NamedQueueSpec) -> Self:
         """This policy as it would be with only that one of its `queues`."""
         return self.model_copy(update={"queue": queue, "goal": queue.goal, "queues": ()})
