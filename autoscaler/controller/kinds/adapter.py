@@ -130,8 +130,8 @@ class Workload(ABC):
     async def reread(self, priority: Priority) -> None:
         """Get ahead of the watch. Raises KubeError."""
 
-    async def expire(self, names: tuple[str, ...], guard: Guard) -> None:  # noqa: B027 - only templates do.
-        """Have these finished Jobs of its own deleted soon. Raises KubeError."""
+    async def expire(self, guard: Guard) -> None:  # noqa: B027 - only templates do.
+        """Have its successful Jobs deleted soon. Raises KubeError."""
 
     def note_removal(self, pod: PodRecord, mode: Mode) -> None:  # noqa: B027 - most kinds learn nothing.
         """A shrink of ours has removed a started pod."""

@@ -65,9 +65,7 @@ class TemplateWorkload(Workload):
             blueprint.problem,
             brood.launched_at,
             self._jobs.opened_at - (KEEP_SUCCEEDED if blueprint.ttl is None else blueprint.ttl),
-            to_expire=tuple(itertools.islice(brood.to_expire, _EXPIRE_AT_ONCE))
-            if blueprint.ttl is None
-            else (),
+            to_expire=len(brood.to_expire) if blueprint.ttl is None else 0,
         )
         self.size, workers, template = self._crew.observe(
             template, now, policy.lag, known=self.pods_are_known
@@ -119,7 +117,7 @@ class TemplateWorkload(Workload):
                 jobs.absorb(job)
         self._listed_in = term
 
-    async def expire(self, names: tuple[str, ...], guard: Guard) -> None:
+    async def expire(self, guard: Guard) -> None:
         waiting = self._brood.to_expire
 
         async def expire_one(name: str) -> None:
@@ -127,9 +125,11 @@ class TemplateWorkload(Workload):
                 await expire_job(self._adapter.services, self.ref.namespace, name, uid, KEEP_SUCCEEDED, guard)
                 waiting.pop(name, None)
 
-        for outcome in await asyncio.gather(*map(expire_one, names), return_exceptions=True):
-            if outcome is not None:
-                raise outcome
+        # To the end, not a few for each pass, or a fast stream would leave ever more behind.
+        while names := list(itertools.islice(waiting, _EXPIRE_AT_ONCE)):
+            for outcome in await asyncio.gather(*map(expire_one, names), return_exceptions=True):
+                if outcome is not None:
+                    raise outcome
 
     def update_metadata(self, metadata: kube.Metadata) -> tuple[bool, bool]:
         changes = super().update_metadata(metadata)

@@ -162,7 +162,7 @@ class TargetState:
             self._expiry = self._expiry or Write()
             if self._expiry.phase(services.clock.now()) is Phase.IDLE:
                 self._expiry.start(action, self.workload.version)
-                services.chores.spawn(self._expire(action, self._expiry, is_wanted), "expire")
+                services.chores.spawn(self._expire(self._expiry, is_wanted), "expire")
         else:
             assert self._gate_write is not None
             self._gate_write.start(action, self.workload.version)
@@ -197,9 +197,9 @@ class TargetState:
             error = raised
         self._end_side_write(write, error)
 
-    async def _expire(self, action: Expire, write: Write, is_wanted: Guard) -> None:
+    async def _expire(self, write: Write, is_wanted: Guard) -> None:
         try:
-            await self.workload.expire(action.jobs, is_wanted)
+            await self.workload.expire(is_wanted)
         except Exception as error:
             self._end_side_write(write, error)
         else:

@@ -41,10 +41,9 @@ class Launch(Resize, frozen=True, gc=False):
 
 
 class Expire(Struct, frozen=True, gc=False):
-    """Having Kubernetes delete these successful Jobs soon."""
+    """Having Kubernetes delete a template's successful Jobs soon."""
 
     decision: Decision
-    jobs: tuple[str, ...]
 
 
 class OpenGates(Struct, frozen=True, gc=False):

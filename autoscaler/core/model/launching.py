@@ -19,7 +19,7 @@ class Template(Struct, frozen=True, gc=False):
     launched: int = 0  # Running totals: of Jobs, of those that failed, and of pods.
     failed: int = 0
     pods_created: int = 0
-    to_expire: tuple[str, ...] = ()  # Jobs that have succeeded, and would be kept as long as failed ones.
+    to_expire: int = 0  # Jobs that have succeeded, and would be kept as long as failed ones.
 
 
 class Brake(Struct, frozen=True, gc=False):
