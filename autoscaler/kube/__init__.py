@@ -32,6 +32,7 @@ from autoscaler.kube.model.objects import (
     Metadata,
     Pod,
     StatefulSet,
+    is_older,
     selector_string,
 )
 from autoscaler.kube.model.resources import (
@@ -113,6 +114,7 @@ __all__ = [
     "UnknownKind",
     "Watch",
     "WriteRefused",
+    "is_older",
     "remove_gate",
     "selector_string",
     "set_deletion_cost",

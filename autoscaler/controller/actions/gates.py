@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import dataclass, field
 
-from autoscaler.controller.kinds.adapter import Workload, is_older
+from autoscaler.controller.kinds.adapter import Workload
 from autoscaler.controller.runtime.services import Services
 from autoscaler.core.model.gates import GATE
 from autoscaler.kube import (
@@ -16,6 +16,7 @@ from autoscaler.kube import (
     Priority,
     Transient,
     WriteRefused,
+    is_older,
     remove_gate,
 )
 

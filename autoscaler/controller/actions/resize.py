@@ -5,10 +5,10 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 from autoscaler.controller.actions.deletion_cost import mark_idle
-from autoscaler.controller.kinds.adapter import Workload, is_older
+from autoscaler.controller.kinds.adapter import Workload
 from autoscaler.controller.runtime.services import Services
 from autoscaler.core.model.actions import Resize
-from autoscaler.kube import Conflict, Guard, KubeError, NotFound, Priority
+from autoscaler.kube import Conflict, Guard, KubeError, NotFound, Priority, is_older
 
 
 def resize(

@@ -23,10 +23,6 @@ def kind_of(resource: Resource) -> Kind:
     return resource.group, resource.plural
 
 
-def is_older(version: str, other: str) -> bool:
-    return version.isdecimal() and other.isdecimal() and int(version) < int(other)
-
-
 class Follower(Protocol):
     """The reconciler that a workload's changes are enqueued for."""
 

@@ -9,7 +9,7 @@ from autoscaler.controller.cluster.cron_jobs import CronJobCache
 from autoscaler.controller.cluster.informer import Informer
 from autoscaler.controller.cluster.pod_cache import PodScope
 from autoscaler.controller.cluster.pod_record import PodRecord
-from autoscaler.controller.kinds.adapter import Adapter, Claims, Workload, is_older
+from autoscaler.controller.kinds.adapter import Adapter, Claims, Workload
 from autoscaler.controller.kinds.job_facts import cron_job_of, facts_of
 from autoscaler.controller.runtime.services import Services
 from autoscaler.core.model.actions import Resize
@@ -17,7 +17,7 @@ from autoscaler.core.model.launching import TEMPLATE_LABEL
 from autoscaler.core.model.observation import Finish, JobPhase, Target
 from autoscaler.core.model.traits import JOB
 from autoscaler.core.shrink.drain.timer import JobTimer
-from autoscaler.kube import Guard, JobResizer, Metadata, Priority, Size
+from autoscaler.kube import Guard, JobResizer, Metadata, Priority, Size, is_older
 from autoscaler.policy import Mode, Policy
 from autoscaler.policy.ownership import CRON_JOB_KIND, Claimable
 

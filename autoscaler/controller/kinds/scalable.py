@@ -9,7 +9,7 @@ from autoscaler.controller.cluster.caches import Caches
 from autoscaler.controller.cluster.hpas import HpaCache
 from autoscaler.controller.cluster.informer import Informer
 from autoscaler.controller.cluster.pod_cache import PodScope
-from autoscaler.controller.kinds.adapter import Adapter, Claims, Follower, Workload, is_older
+from autoscaler.controller.kinds.adapter import Adapter, Claims, Follower, Workload
 from autoscaler.controller.runtime.services import Services
 from autoscaler.core.model.actions import Resize
 from autoscaler.core.model.observation import Target, Workers
@@ -26,6 +26,7 @@ from autoscaler.kube import (
     Size,
     StatefulSet,
     Transient,
+    is_older,
 )
 from autoscaler.kube.backoff import backoff
 from autoscaler.policy import Policy, Selector

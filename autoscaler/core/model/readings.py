@@ -127,6 +127,9 @@ def says_the_same(one: Reading | Missing | None, other: Reading | Missing | None
     return one == other
 
 
+_Index = Mapping[str | None, Sequence[Series]] | Missing
+
+
 class Answers:
     """One round of a policy's queries, from which each of its queues takes a reading."""
 
@@ -181,12 +184,12 @@ class Answers:
             stale_pods=frozenset(pod for pod, age in ages.items() if age > limit),
         )
 
-    def _index(self, field: str, answer: Answer) -> dict[str | None, list[Series]] | Missing:
+    def _index(self, field: str, answer: Answer) -> _Index:
         if isinstance(answer, Missing):
             return Missing(answer.reason, f"queue.{field}: {answer.detail}")
         label = self._queue.series_label
         if label is None:
-            return {None: list(answer)} if answer else {}
+            return {None: answer} if answer else {}
         index: dict[str | None, list[Series]] = {}
         for series in answer:
             index.setdefault(series.labels.get(label), []).append(series)
@@ -195,9 +198,7 @@ class Answers:
             return Missing(Reason.NO_SERIES, f"queue.{field} gave no series with a {label} label")
         return index
 
-    def _single(
-        self, field: str, index: dict[str | None, list[Series]] | Missing, key: str | None
-    ) -> float | Missing:
+    def _single(self, field: str, index: _Index, key: str | None) -> float | Missing:
         if isinstance(index, Missing):
             return index
         found = index.get(key)
@@ -212,9 +213,7 @@ class Answers:
             )
         return _checked(field, found[0].value)
 
-    def _busy(
-        self, index: dict[str | None, list[Series]] | Missing, key: str | None
-    ) -> float | dict[str, float] | Missing:
+    def _busy(self, index: _Index, key: str | None) -> float | dict[str, float] | Missing:
         found = None if isinstance(index, Missing) else index.get(key)
         if found:
             by_pod = {series.labels["pod"]: series.value for series in found if "pod" in series.labels}
