@@ -24,6 +24,7 @@ class Options:
     interval: float
     qps: float
     timings: dict | None = None  # In place of the defaults: `watch_silence` and `lease`.
+    cluster_wide: bool = False  # With shared watches, as the chart runs by default.
     patience: float = 90.0  # For any one step of a recovery.
 
 
@@ -108,7 +109,7 @@ class Rig:
         flags = {
             "--kubeconfig": self._account.kubeconfig(namespace, server=proxy.url),
             "--prometheus-url": self.prometheus_proxy.url,
-            "--watch-namespace": namespace,
+            **({} if self.options.cluster_wide else {"--watch-namespace": namespace}),
             "--metrics-bind-address": "127.0.0.1:0",
             "--kube-api-qps": self.options.qps,
         }

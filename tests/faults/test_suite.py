@@ -19,8 +19,8 @@ QUICK = Options(seed=1, hold=1.3, workers=24, longest_item=12, followers=6, inte
 SHORT_LEASE = {"duration": 4, "valid_for": 3, "renew_every": 0.4, "poll_every": 0.25, "request_timeout": 2}
 
 
-async def survive(sandbox, account, *groups, **timings):
-    options = replace(QUICK, timings=timings)
+async def survive(sandbox, account, *groups, cluster_wide=False, **timings):
+    options = replace(QUICK, cluster_wide=cluster_wide, timings=timings)
     scenarios = [scenario for scenario in SCENARIOS.values() if scenario.group in groups]
     async with Rig.running(sandbox, account, options) as rig, aclosing(suite.run(rig, scenarios)) as outcomes:
         try:
@@ -34,7 +34,7 @@ async def survive(sandbox, account, *groups, **timings):
 
 
 async def test_faults_of_the_api(sandbox, chart_account):
-    await survive(sandbox, chart_account, "api", watch_silence=3)
+    await survive(sandbox, chart_account, "api", cluster_wide=True, watch_silence=3)
 
 
 async def test_faults_of_prometheus_and_of_the_leader(sandbox, chart_account):
