@@ -91,7 +91,7 @@ async def namespaces(bench):
 
 
 class Bystander:
-    """A namespace with one Job, whose queue changes as soon as it has been resized, and a kubelet's probes."""
+    """A namespace with one Job, whose queue changes as soon as it is resized, and a kubelet's probes."""
 
     def __init__(self, bench):
         self._bench = bench
