@@ -1,6 +1,6 @@
 apiVersion: v2
 name: batch-autoscaler
-description: A Kubernetes autoscaler that resizes running Jobs without throwing work away
+description: A Kubernetes autoscaler that launches and resizes Jobs without throwing work away
 type: application
 version: 0.1.0
 appVersion: "0.1.0"

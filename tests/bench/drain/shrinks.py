@@ -49,9 +49,10 @@ async def measure(options, kind, condition):
             name = f"neighbour-{number}"
             queue = await _start(options, rig, name, items * 10, options.duration / 3)
             await _set_max(rig, name, queue, _NEIGHBOUR_SIZE)
-        # Neighbours take about two thirds of the Job controller's requests.
-        count = math.ceil(items / options.jobs / (3 if neighbours else 1))
-        drivers = [_drive(options, rig, name, count, (high, low), shrinks) for name in names]
+        # Beside them the Job controller is too slow to keep many pods at short items.
+        slower = 3 if neighbours else 1
+        count, mean = math.ceil(items / options.jobs / slower), options.duration * slower
+        drivers = [_drive(options, rig, name, count, mean, (high, low), shrinks) for name in names]
         try:
             async with asyncio.timeout(options.timeout):
                 await asyncio.gather(*drivers)
@@ -102,10 +103,10 @@ async def _set_max(rig, name, queue, size):
     await asyncio.to_thread(apply_policy, rig.api, policy, config_map=name)
 
 
-async def _drive(options, rig, name, count, sizes, shrinks):
+async def _drive(options, rig, name, count, mean, sizes, shrinks):
     """Edits the policy's `max` between the two sizes."""
     api, chance, (high, low) = rig.api, random.Random(f"{options.seed} {name} pauses"), sizes
-    queue = await _start(options, rig, name, count, options.duration)
+    queue = await _start(options, rig, name, count, mean)
 
     def working():
         return sum(bool(pod.bound and not _end(pod)) for pod in rig.node.ledger.pods_of(app=name))
