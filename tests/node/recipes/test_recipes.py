@@ -68,6 +68,8 @@ async def test_celery_sheds_only_its_idle_pods(api, rabbitmq, recipe, controller
     await eventually(lambda: api.list("pods", labelSelector="app=tasks"), equals=[])
     assert_each_ran_once(recipe, ["a", "b", "long"])
     assert await controller.metric("interrupted_pods_total") == 0
+    # Flower knows no worker at first, which is no outage.
+    assert not [entry for entry in controller.logs("needs attention") if "inFlight" in entry["message"]]
 
 
 @by_flag
