@@ -12,7 +12,7 @@ async def test_a_missing_image_is_reported_and_the_mended_template_does_the_work
     add_template(api, pod_spec={"containers": [worker | {"image": "localhost/missing:1"}]})
     launching(api, queue.depth_query, queue.in_flight_query, max=2)
     queue.put(1, count=3)
-    assert "ErrImageNeverPull" in await eventually(lambda: message(controller, "WorkersFailing"), timeout=90)
+    assert "ErrImageNeverPull" in await eventually(lambda: message(controller, "PodsFailing"), timeout=90)
 
     mended = {"template": {"spec": {"containers": [worker]}}}
     api.patch("cronjobs/render", {"spec": {"jobTemplate": {"spec": mended}}})
