@@ -1,3 +1,3 @@
-"""A Kubernetes autoscaler that resizes running Jobs without throwing work away."""
+"""A Kubernetes autoscaler that launches and resizes Jobs without throwing work away."""
 
 __version__ = "0.1.0"

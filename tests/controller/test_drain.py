@@ -11,6 +11,14 @@ from tests.support.policies import apply_policy, quick_policy
 from tests.support.shrinking import event_reasons, losses, pods_of, wait_for_calm, wait_for_event
 
 
+async def show_the_lag(api, manual_node, pod):
+    """A pod that gets ready in a calm Job shows how late the Job controller is."""
+    await wait_for_calm(api, "work", api.pod_names("work"))
+    ready = api.get("jobs/work")["status"]["ready"]
+    await asyncio.to_thread(manual_node.ready, pod)
+    await eventually(lambda: api.get("jobs/work")["status"]["ready"], equals=ready + 1)
+
+
 async def test_drain_keeps_started_pods_and_gives_up_each_place_as_its_pod_finishes(
     api, manual_node, gauges, controller
 ):
@@ -19,7 +27,8 @@ async def test_drain_keeps_started_pods_and_gives_up_each_place_as_its_pod_finis
     *refused, bound, first, second, third = await pods_of(api, "work", 6)
     manual_node.refuse(*refused)
     manual_node.bind(bound)
-    manual_node.ready(first, second, third)
+    manual_node.ready(first, second)
+    manual_node.prepare(third)
     apply_policy(api, quick_policy("work", "depth"))
 
     await eventually(lambda: api.parallelism("work"), equals=4)
@@ -30,10 +39,12 @@ async def test_drain_keeps_started_pods_and_gives_up_each_place_as_its_pod_finis
     assert target["reason"] == "Draining"
     assert "only drain keeps 4" in target["message"]
 
+    await show_the_lag(api, manual_node, third)
     # A stalled machine may miss a step, which costs time and no work. So finish whatever there is.
     done, replaced = [], []
     while api.parallelism("work") and len(replaced) < 10:
         before = await pods_of(api, "work", api.parallelism("work"))
+        await asyncio.to_thread(manual_node.bind, *before)
         ending = before if done else [first]
         await wait_for_calm(api, "work", before)
         await asyncio.to_thread(manual_node.finish, *ending)
@@ -127,12 +138,14 @@ async def test_a_sudden_lag_costs_one_pod_which_is_reported_and_then_allowed_for
     gauges.set("depth", 0)
     api.create(job("work", parallelism=5, completions=50))
     names = await pods_of(api, "work", 5)
-    manual_node.ready(*names)
+    manual_node.ready(*names[1:])
+    manual_node.prepare(names[0])
+    apply_policy(api, quick_policy("work", "depth"))
+    await eventually(lambda: controller.reason("work"), equals="Draining")
+    await show_the_lag(api, manual_node, names[0])
     for name, year in zip(names, range(2001, 2006), strict=True):  # The last is the first to be removed.
         ready = {"type": "Ready", "status": "True", "lastTransitionTime": f"{year}-01-01T00:00:00Z"}
         api.patch(f"pods/{name}/status", {"status": {"conditions": [ready]}})
-    apply_policy(api, quick_policy("work", "depth"))
-    await eventually(lambda: controller.reason("work"), equals="Draining")
     await wait_for_calm(api, "work", names)
 
     delay_pods(3)

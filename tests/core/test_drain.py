@@ -10,7 +10,7 @@ from autoscaler.core import settle
 from autoscaler.core.model.observation import Finish, JobFacts, Timing, Workers
 from autoscaler.core.model.readings import Reading
 from autoscaler.core.model.reasons import Reason
-from autoscaler.core.shrink.drain.floor import BUSY_MARGIN, LONGEST_DEFERRAL, drain_floor
+from autoscaler.core.shrink.drain.floor import LONGEST_DEFERRAL, MARGIN, drain_floor
 from autoscaler.core.shrink.drain.growth import FILLED_WITHIN
 from autoscaler.core.shrink.drain.job_controller import BATCH_PERIOD
 from autoscaler.core.shrink.drain.lag import Lag, Sighting, estimate_lag, is_news
@@ -60,21 +60,18 @@ def test_unknown_pods_hold_a_drain():
 
 
 @pytest.mark.parametrize("lag", [0, 0.3, 4])
-@pytest.mark.parametrize("calm", [True, False])
-def test_a_step_comes_after_the_finish_is_seen_and_before_the_pod_is_replaced(lag, calm):
-    at, workers = first_step(draining(ended(0, opens_batch=calm)), lag)
+def test_a_step_comes_after_the_finish_is_seen_and_before_the_pod_is_replaced(lag):
+    at, workers = first_step(draining(ended(0)), lag)
     assert workers == 3
-    assert lag < at < lag + (BATCH_PERIOD if calm else 0.1)
+    assert lag < at < lag + 0.1
 
 
-def test_with_no_measurement_a_busy_job_takes_no_step_and_a_calm_one_a_late_step():
+def test_with_no_measurement_no_step_is_taken():
     assert first_step(draining(ended(0), timing=Timing(math.inf)), 0) is None
-    at, _ = first_step(draining(ended(0, opens_batch=True), timing=Timing(math.inf)), 0)
-    assert 0.7 < at < BATCH_PERIOD
 
 
 def test_after_an_outage_no_end_is_taken_as_seen_until_the_job_controller_must_be_back():
-    target = draining(ended(-8, succeeded=False), ended(-0.6, opens_batch=True))
+    target = draining(ended(-8, succeeded=False), ended(-0.6))
     floors = [
         drain_floor(replace(target, timing=Timing(resumed_at=START - ago)), 0, START).workers
         for ago in (1, 61)
@@ -83,7 +80,7 @@ def test_after_an_outage_no_end_is_taken_as_seen_until_the_job_controller_must_b
 
 
 def test_a_step_waits_for_a_gap_between_finishes_but_not_for_long():
-    assert first_step(draining(ended(0), ended(0.03)), 0) == (pytest.approx(0.03 + BUSY_MARGIN, abs=1e-4), 3)
+    assert first_step(draining(ended(0), ended(0.03)), 0) == (pytest.approx(0.03 + MARGIN, abs=1e-4), 3)
     at, _ = first_step(draining(*(ended(n / 50) for n in range(100))), 0)
     assert at < LONGEST_DEFERRAL + 0.2
 
@@ -196,7 +193,7 @@ def test_the_lag_is_unknown_until_it_is_sighted():
 def test_the_estimate_closes_in_on_the_lag_of_a_busy_job(lag):
     for seed in range(20):
         estimate = estimate_lag(busy_sightings(lag, 48, seed))
-        assert lag - BUSY_MARGIN < estimate.seconds + estimate.doubt < lag + 0.1
+        assert lag - MARGIN < estimate.seconds + estimate.doubt < lag + 0.1
 
 
 def test_one_sighting_shows_a_rise_and_one_a_fall():

@@ -208,7 +208,7 @@ class PodSet:
                 self._runs = (*self._runs[-_MOST_SAMPLES:], ended_at - pod.running_since)
         if not pod.terminating:
             self._finishes[uid] = Finish(
-                ended_at, pod.running_since, pod.succeeded, not pod.tracked, self.was_calm, pod.name
+                ended_at, pod.running_since, pod.succeeded, not pod.tracked, pod.name
             )
         # Nobody observes a standby's pods, or those of a Job without a policy.
         if len(self._finishes) % _PRUNE_EVERY == 0:

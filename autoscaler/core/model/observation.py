@@ -75,7 +75,6 @@ class Finish(Struct, frozen=True, gc=False):
     began: float | None = None
     succeeded: bool = True
     acknowledged: bool = True  # The Job controller has seen it end.
-    opens_batch: bool = False  # The Job had been calm, so its controller waits a whole batch period.
     pod: str = ""
 
 

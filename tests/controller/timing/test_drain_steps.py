@@ -8,13 +8,14 @@ GONE = "2030-01-01T00:00:00Z"
 
 
 async def measure_lag(rig, lag):
-    """A pod of another Job ends in calm, and is counted a batch period after the Job controller sees that."""
+    """A pod of a calm Job gets ready, and is counted a batch period after the Job controller sees that."""
     rig.busy_job(1, "other")
     await rig.start(quick_policy("other", "depth", min=1), "other")
+    rig.pod("other-1", "Pending")
     await rig.advance(5)
-    rig.pod("other-0", "Succeeded")
+    rig.pod("other-1")
     await rig.advance(lag + 1)
-    rig.pod("other-0", "Succeeded", tracked=False)
+    rig.job("other", status={"active": 2, "ready": 2})
 
 
 async def draining(rig, pods=4, *, lag=None, **policy):
@@ -26,15 +27,15 @@ async def draining(rig, pods=4, *, lag=None, **policy):
     rig.mark()
 
 
-@pytest.mark.parametrize(("lag", "moment"), [(None, 750), (0, 500), (0.3, 800), (2, 2500)])
-async def test_in_a_calm_job_the_step_comes_midway_between_the_lag_and_the_sync(rig, lag, moment):
+@pytest.mark.parametrize(("lag", "moment"), [(None, None), (0, 40), (0.3, 340), (2, 2040)])
+async def test_the_step_comes_just_after_the_lag_once_that_is_measured(rig, lag, moment):
     await draining(rig, lag=lag)
     rig.pod("work-0", "Succeeded")
     await rig.advance(5)
-    assert rig.writes == [(moment, "work", 3)]
+    assert rig.writes == ([(moment, "work", 3)] if moment else [])
 
 
-async def test_in_a_busy_job_the_step_comes_just_after_the_lag(rig):
+async def test_so_it_does_when_an_earlier_event_has_started_the_timer(rig):
     await draining(rig, lag=0.3)
     rig.pod("work-3", "Unknown")  # Any event starts the Job controller's timer.
     await rig.advance(0.2)
@@ -58,29 +59,29 @@ async def test_a_pod_that_ends_just_before_a_sync_is_left_to_be_replaced(rig):
 async def test_the_next_step_waits_until_the_last_is_answered(rig):
     await draining(rig, lag=0)
     rig.pod("work-0", "Succeeded")
-    await rig.advance(0.6)
+    await rig.advance(0.1)
     rig.pod("work-1", "Succeeded")
     await rig.advance(0.15)
     rig.job(status={"active": 3, "succeeded": 1})
     rig.pod("work-0", "Succeeded", tracked=False)
     await rig.advance(0.1)
-    assert rig.writes == [(500, "work", 3), (750, "work", 2)]
+    assert rig.writes == [(40, "work", 3), (250, "work", 2)]
 
 
 async def test_a_step_that_a_new_pod_overtook_is_taken_back_at_once(rig):
     await draining(rig, lag=0)
     rig.pod("work-0", "Succeeded")
-    await rig.advance(0.51)
+    await rig.advance(0.05)
     rig.pod("work-4", "Pending", node="")
     await rig.advance(0.1)
-    assert rig.writes == [(500, "work", 3), (510, "work", 4)]
+    assert rig.writes == [(40, "work", 3), (50, "work", 4)]
 
 
 @pytest.mark.parametrize(("after", "counted"), [(29.999, 1), (30.001, 0)])
 async def test_a_deletion_is_put_down_to_a_shrink_of_the_last_30_s(rig, after, counted):
     await draining(rig, lag=0)
     rig.pod("work-0", "Succeeded")
-    await rig.advance(0.5 + after)
+    await rig.advance(0.04 + after)
 
     for name in ("work-1", "work-2"):  # The step was of one place, and explains no more.
         rig.pod(name, tracked=False, deletionTimestamp=GONE)

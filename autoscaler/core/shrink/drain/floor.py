@@ -9,13 +9,10 @@ from autoscaler.core.model.history import TargetHistory
 from autoscaler.core.model.observation import Finish, Target, Timing
 from autoscaler.core.shrink.drain.job_controller import BATCH_PERIOD
 
-# Time allowed, beyond the lag, for it to see a pod end. In a busy Job every moment of this is a chance for
-# the pod to be replaced; a finish that opens a batch leaves most of the period to us.
-BUSY_MARGIN = 0.04
-CALM_MARGIN = 0.5
-LONGEST_CALM_MARGIN = 0.75
+# Time allowed, beyond the lag, for it to see a pod end. Each moment of it is a chance to replace the pod.
+MARGIN = 0.04
 # A due step waits for a gap this wide between finishes, but not for long.
-GAP = 2 * BUSY_MARGIN
+GAP = 2 * MARGIN
 LONGEST_DEFERRAL = 0.4
 # Around a sync, a place that it may be filling is kept. Both sides grow with the API server's round trip.
 BEFORE_SYNC = 0.02
@@ -106,12 +103,8 @@ def _seen_by(unseen: list[Finish], lag: float, timing: Timing, now: float) -> li
     oldest, doubt = unseen[0], timing.lag_doubt
     if now > oldest.at + lag + min(doubt, BATCH_PERIOD) + BATCH_PERIOD + OVERDUE_AFTER:
         return [math.inf] * len(unseen)
-    wait = lag + doubt + BUSY_MARGIN
+    wait = lag + doubt + MARGIN
     first = oldest.at + wait
-    if oldest.opens_batch:
-        first = oldest.at + lag + min(max(doubt + BUSY_MARGIN, CALM_MARGIN), LONGEST_CALM_MARGIN)
-        # Pods that start together often end together, and so moments after the first.
-        wait = min(wait, lag + CALM_MARGIN)
     if now < first:
         return [first] * len(unseen)
     seen_by = [end.at + wait for end in unseen]

@@ -82,7 +82,8 @@ class JobTimer:
                 self._sighted(at, calm, now)
 
     def finish_acknowledged(self, finish: Finish, now: float) -> None:
-        self._sighted(finish.at, finish.opens_batch, now)
+        # A kubelet ends a pod in two writes, so the Job is never calm before the second.
+        self._sighted(finish.at, False, now)
 
     def _sighted(self, at: float, calm: bool, now: float) -> None:
         # After a failure the Job controller backs off, which is no lag.
