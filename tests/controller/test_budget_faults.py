@@ -2,11 +2,14 @@
 
 import random
 
+import msgspec
 import pytest
 import yaml
 
+from autoscaler.cli.status.text import status_lines
 from autoscaler.policy import PAUSED_ANNOTATION
 from autoscaler.sandbox import Node, faults
+from autoscaler.telemetry.status import Status
 from tests.controller.test_failover import LONG
 from tests.support import consistently, cronjob, deployment, eventually, job
 from tests.support.manifests import gated_by
@@ -135,6 +138,8 @@ async def test_a_typo_and_a_restart_free_nothing(
     await consistently(lambda: node.ledger.peak(), equals=4, duration=2)
     assert "policy is invalid" in (await second.target("b"))["message"]
     assert (await budget_of(second))["used"] == 4
+    status = msgspec.convert(await second.status(), Status)
+    assert "/a keeps what it holds" in "\n".join(status_lines(status, None, None)).partition("Budget problems:")[2]
 
 
 @pytest.mark.parametrize(
