@@ -10,7 +10,6 @@ from autoscaler.core.goals.estimates.learning import Learned
 from autoscaler.core.model.actions import Action, Launch, OpenGates, Recount, Resize
 from autoscaler.core.model.decision import Decision
 from autoscaler.core.model.history import TargetHistory
-from autoscaler.core.shrink.drain.job_controller import BATCH_PERIOD
 from autoscaler.core.shrink.gate import after_gated_resize, after_opening, after_recount
 
 
@@ -47,12 +46,8 @@ def after_resize(history: TargetHistory, resize: Resize, now: float) -> TargetHi
         history = replace(history, admission=after_gated_resize(history.admission, resize))
     if resize.decision.target.sized_by_gate:  # The change was counted when it was decided.
         return replace(history, written=resize.size)
-    step, given_up = resize.size - resize.before, history.given_up
-    if step < 0:
-        largest = max(resize.before, given_up[0] if now < given_up[1] else 0)
-        given_up = (largest, now + BATCH_PERIOD + resize.decision.controller_lag)
-    changes = (*history.recent_changes(now), (now, step))
-    return replace(history, changes=changes, written=resize.size, given_up=given_up)
+    changes = (*history.recent_changes(now), (now, resize.size - resize.before))
+    return replace(history, changes=changes, written=resize.size)
 
 
 def record_resize(history: History, resize: Resize, now: float) -> History:

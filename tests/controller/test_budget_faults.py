@@ -139,7 +139,10 @@ async def test_a_typo_and_a_restart_free_nothing(
     assert "policy is invalid" in (await second.target("b"))["message"]
     assert (await budget_of(second))["used"] == 4
     status = msgspec.convert(await second.status(), Status)
-    assert "/a keeps what it holds" in "\n".join(status_lines(status, None, None)).partition("Budget problems:")[2]
+    assert (
+        "/a keeps what it holds"
+        in "\n".join(status_lines(status, None, None)).partition("Budget problems:")[2]
+    )
 
 
 @pytest.mark.parametrize(

@@ -129,7 +129,13 @@ def test_a_namespaces_limit_is_optional_not_negative_and_must_fit_a_worker():
     text = "budgets: {gpus: {limit: 64, namespaces: {a: {limit: 4}, b: {limit: 0}, c: }}}"
     config = parse_config(text)
     assert [config.budgets["gpus"].grant(name).limit for name in "abc"] == [4, 0, None]
-    policy = parse_policy("{target: {kind: Job, name: a}, goal: {finishWithin: 1h}, max: 1, budget: {name: gpus, cost: 8}}")
-    assert [[each.field for each in config.refusals(policy, name)] for name in "abc"] == [["budget.cost"], [], []]
+    policy = parse_policy(
+        "{target: {kind: Job, name: a}, goal: {finishWithin: 1h}, max: 1, budget: {name: gpus, cost: 8}}"
+    )
+    assert [[each.field for each in config.refusals(policy, name)] for name in "abc"] == [
+        ["budget.cost"],
+        [],
+        [],
+    ]
     with pytest.raises(PolicyError, match=r"namespaces\.a\.limit"):
         parse_config(text.replace("limit: 4", "limit: -4"))

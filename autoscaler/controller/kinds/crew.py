@@ -81,7 +81,10 @@ class Crew:
                 continue
             retrying += between_pods
             suspended += job.suspended
-        workers = self.pods.observe(now, known=known, with_pods=False, lag=lag, written_off=written_off)
+        # A deleted Job's pods are on their way out, and hold their units beside its successor's.
+        lost = {uid for uid, end in self._exits.items() if end.stand_in and not end.stand_in.succeeded}
+        leaving = written_off | lost
+        workers = self.pods.observe(now, known=known, with_pods=False, lag=lag, written_off=leaving)
         finishes = workers.finishes
         if unseen := [
             end.stand_in

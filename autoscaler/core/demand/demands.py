@@ -72,7 +72,7 @@ def _begin(
     if finding := reason_to_leave_alone(policy, target, observation.hold):
         target = left_alone(target, finding.reason)
         # Starting afresh means that it does not shrink the moment it is ours again.
-        afresh = TargetHistory(target.current, given_up=history.given_up if history else (0, 0.0))
+        afresh = TargetHistory(target.current)
         draft = Draft(target, bounds, afresh, left_alone=True)
         draft.add(Stage(Step.HOLD, target.current, finding.reason, finding.message))
         if finding.reason in _NEEDS_ATTENTION:

@@ -20,7 +20,6 @@ class TargetHistory(Struct, frozen=True, gc=False):
     unknown_change_at: float | None = None  # A write from before this history began.
     inherited_size: int | None = None  # What that write left.
     written: int | None = None  # What we last wrote, until someone else changes it.
-    given_up: tuple[int, float] = (0, 0.0)  # A former size, and until when pods may still be made for it.
     reverts: int = 0
     reverted_at: float = 0.0
     missing_since: float | None = None
