@@ -18,7 +18,7 @@ _READ_TOGETHER = 0.005
 
 
 class Sighting(Struct, frozen=True, gc=False):
-    """The delay from a pod's event to its acknowledgement: the lag, plus a wait of at most one batch period."""
+    """The delay from a pod event to its acknowledgement: the lag, plus a wait of up to one batch period."""
 
     delay: float
     full_wait: bool = False  # The event opened a batch, and nothing cut that short.
