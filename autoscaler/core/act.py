@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from autoscaler.core.model.actions import Action, Expire, Launch, MarkIdle, Resize
+from autoscaler.core.model.actions import Action, ExpireJobs, Launch, MarkIdle, Resize
 from autoscaler.core.model.decision import Decision, Step
 from autoscaler.core.model.launching import Template
 from autoscaler.core.model.traits import Victims
@@ -34,7 +34,7 @@ def _launch(decision: Decision, template: Template) -> list[Action]:
     target = decision.target
     if decision.demand.policy.dry_run or decision.demand.left_alone:
         return []
-    actions: list[Action] = [Expire(decision)] if template.to_expire else []
+    actions: list[Action] = [ExpireJobs(decision)] if template.to_expire else []
     if decision.desired > target.current and decision.at >= target.pending.retry_at:
         actions.append(Launch(decision, min(decision.desired, target.current + LAUNCH_AT_ONCE)))
     return actions

@@ -14,14 +14,13 @@ from autoscaler.sandbox.servers.kubernetes import (
 from autoscaler.sandbox.servers.programs import install
 from autoscaler.sandbox.standin.manual_node import ManualNode
 from autoscaler.sandbox.standin.node import Node
-from autoscaler.sandbox.work.ledger import Ledger
+from autoscaler.sandbox.work.ledger import WorkLedger
 from autoscaler.sandbox.work.queue import Queue
 
 __all__ = [
     "DEFAULT_CONTROLLERS",
     "FAST_CONTROLLER_MANAGER",
     "IN_CLUSTER_CONTROLLERS",
-    "Ledger",
     "ManualNode",
     "Node",
     "Proxy",
@@ -29,6 +28,7 @@ __all__ = [
     "RealNode",
     "Sandbox",
     "SandboxError",
+    "WorkLedger",
     "faults",
     "install",
     "programs",

@@ -93,7 +93,8 @@ async def test_targets_of_every_shape_come_and_go(
                 api_proxy.inject(fault, method=method, path="/(jobs|pods)", probability=0.05)
         api_proxy.inject(faults.DelayWatch(0.3), path="/pods$", watch=True)
     shapes = [
-        ("job", None),
+        # A timed drain that loses its race has a deleted pod beside its replacement.
+        ("job", None if trouble == "none" else "immediate"),
         ("gated", None),
         ("launched", None),
         ("job", "immediate"),

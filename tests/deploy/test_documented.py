@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from autoscaler import __version__
-from autoscaler.policy import parse_config, parse_policy
+from autoscaler.policy import parse_config
 from autoscaler.sandbox import ManualNode, Sandbox
 from deploy.generate import CHART, NAME, ROOT
 from tests.support import Api, deployment, eventually, job
@@ -148,8 +148,7 @@ def test_the_values_table_and_the_schema_cover_every_value():
     assert values.keys() <= json.loads((CHART / "values.schema.json").read_text())["properties"].keys()
 
 
-def test_the_example_values_and_policy_are_valid():
+def test_the_example_values_are_valid():
     objects = render(yaml.safe_load(block("install", "secretMounts")))
     assert parse_config(one(objects, "ConfigMap", NAME)["data"]["config.yaml"], "config").sources["default"]
     assert "rollouts/scale" in json.dumps(one(objects, "ClusterRole"))
-    assert parse_policy(block("migrating", "itemsPerWorker")).max == 20

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from autoscaler.sandbox import Ledger, SandboxError
+from autoscaler.sandbox import SandboxError, WorkLedger
 from autoscaler.sandbox.work.ledger import PodHistory
 from tests.support import consistently, deployment, eventually, job, statefulset
 
@@ -199,7 +199,7 @@ def test_the_ledger_counts_a_pod_from_its_binding_until_it_ends_or_is_gone():
     def pod(app, **times):
         return PodHistory("default", "pod", "uid", {"app": app}, 1, **times)
 
-    ledger = Ledger()
+    ledger = WorkLedger()
     ledger.pods += [pod("a"), pod("a", bound=2, exited=3, ended=5, gone=9), pod("a", bound=4, gone=6)]
     ledger.pods += [pod("a", bound=6), pod("b", bound=4.5, deleted=4.6, ended=7)]
     assert ledger.occupancy(app="a") == [(2, 1), (4, 2), (5, 1), (6, 0), (6, 1)]

@@ -11,7 +11,7 @@ from autoscaler.controller.kinds.adapter import Workload
 from autoscaler.controller.reconcile.mandate import Mandate
 from autoscaler.controller.reconcile.removals import Removals
 from autoscaler.controller.reconcile.reporting import Reporter
-from autoscaler.core.model.actions import Action, Expire, OpenGates, Recount, Resize
+from autoscaler.core.model.actions import Action, ExpireJobs, OpenGates, Recount, Resize
 from autoscaler.core.model.decision import Decision
 from autoscaler.core.model.gates import Admission
 from autoscaler.core.model.history import TargetHistory
@@ -158,7 +158,7 @@ class TargetState:
                 services, self.workload, action, is_wanted, lambda: self._expect_removals(action)
             )
             services.chores.spawn(self._await_outcome(action, sending), "write")
-        elif isinstance(action, Expire):
+        elif isinstance(action, ExpireJobs):
             self._expiry = self._expiry or Write()
             if self._expiry.phase(services.clock.now()) is Phase.IDLE:
                 self._expiry.start(action, self.workload.version)

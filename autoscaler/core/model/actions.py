@@ -40,7 +40,7 @@ class Launch(Resize, frozen=True, gc=False):
         return launching is not None and self.size <= launching.level
 
 
-class Expire(Struct, frozen=True, gc=False):
+class ExpireJobs(Struct, frozen=True, gc=False):
     """Having Kubernetes delete a template's successful Jobs soon."""
 
     decision: Decision
@@ -60,4 +60,4 @@ class Recount(Struct, frozen=True, gc=False):
     thorough: bool  # Finished pods too, which may be thousands.
 
 
-Action = Resize | Expire | OpenGates | Recount
+Action = Resize | ExpireJobs | OpenGates | Recount

@@ -4,6 +4,8 @@ from enum import StrEnum
 
 
 class Reason(StrEnum):
+    """A stable code for why a target has its size, or needs attention."""
+
     # The goal
     ITEMS_PER_WORKER = "ItemsPerWorker"
     QUEUE_EMPTY = "QueueEmpty"

@@ -10,7 +10,7 @@ from autoscaler.sandbox.background import Background
 from autoscaler.sandbox.errors import SandboxError
 from autoscaler.sandbox.pods.api import NodePod, PodApi
 from autoscaler.sandbox.sandbox import Sandbox
-from autoscaler.sandbox.work.ledger import Ledger, PodHistory
+from autoscaler.sandbox.work.ledger import PodHistory, WorkLedger
 from autoscaler.sandbox.work.queue import Queue
 
 
@@ -18,7 +18,7 @@ class PodFollower(Background):
     """The base of every node: it watches the pods of one namespace, or of all, and has ledger and queues."""
 
     def __init__(self, sandbox: Sandbox, namespace: str | None) -> None:
-        self.ledger = Ledger()
+        self.ledger = WorkLedger()
         self._sandbox = sandbox
         self._namespace = namespace
         self._queues: list[Queue] = []

@@ -102,7 +102,7 @@ class WorkItem:
 
 
 @dataclass
-class Ledger:
+class WorkLedger:
     """The record of all items and pods. It is only ever appended to, so any thread may read it."""
 
     items: list[WorkItem] = field(default_factory=list)

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from concurrent.futures import Future
 
 from autoscaler.sandbox.servers.exporter import ExportedSample
-from autoscaler.sandbox.work.ledger import Attempt, Ledger, PodHistory, WorkItem
+from autoscaler.sandbox.work.ledger import Attempt, PodHistory, WorkItem, WorkLedger
 
 DEPTH = "sandbox_queue_depth"
 IN_FLIGHT = "sandbox_queue_in_flight"
@@ -20,7 +20,7 @@ FINISHED = "sandbox_queue_finished_total"
 class Queue:
     """A first-in, first-out queue of items, safe from any thread. Get one from `Node.queue`."""
 
-    def __init__(self, name: str, ledger: Ledger, *, labels: Mapping[str, str], redeliver: bool) -> None:
+    def __init__(self, name: str, ledger: WorkLedger, *, labels: Mapping[str, str], redeliver: bool) -> None:
         self.name = name
         self.finished = 0
         self.in_flight = 0

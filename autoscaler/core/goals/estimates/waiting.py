@@ -20,7 +20,7 @@ class Wait(NamedTuple):
     goes_on: bool
 
 
-class _Pod(NamedTuple):
+class _PodSpan(NamedTuple):
     """A pod that runs, or has lately finished."""
 
     began: float
@@ -77,7 +77,7 @@ def without_waits(runs: list[float], waits: Sequence[Wait], observation: Observa
     return runs
 
 
-def _pods(waits: Sequence[Wait], observation: Observation) -> list[_Pod]:
+def _pods(waits: Sequence[Wait], observation: Observation) -> list[_PodSpan]:
     """Pods are known only by when they began. Of two that began together, the one that still runs waited."""
     by_start = defaultdict(list)
     for wait in sorted(waits):
@@ -87,6 +87,6 @@ def _pods(waits: Sequence[Wait], observation: Observation) -> list[_Pod]:
     ends = sorted((end for workers in crews for end in workers.finishes), key=lambda end: -end.at)
     ended = [(end.began, end) for end in ends if end.began is not None]
     return [
-        _Pod(began, end, by_start[began].pop() if by_start.get(began) else None)
+        _PodSpan(began, end, by_start[began].pop() if by_start.get(began) else None)
         for began, end in (*running, *ended)
     ]
