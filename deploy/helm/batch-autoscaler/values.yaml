@@ -59,12 +59,12 @@ replicas: 2
 podDisruptionBudget:
   enabled: true
 
-# Enough for the fleets of 1,000 Jobs in docs/benchmarks.md; for its 10,000 with their pods, ask for 250m and 256Mi.
+# Enough for 1,000 namespaces or 10,000 Jobs; see docs/sizing.md.
 # No limits: memory follows the number of pods watched, and a throttled leader drains late.
 resources:
   requests:
     cpu: 100m
-    memory: 192Mi
+    memory: 256Mi
 
 # The user comes from the image, so that a platform may assign another.
 podSecurityContext:

@@ -211,3 +211,19 @@ async def test_the_eta_is_for_the_share(rig, within, at_risk):
     assert decision.desired == 1
     assert decision.demand.eta - decision.wall_offset - decision.at > 1000 * 10
     assert any("budget pool allows 1" in each.message for each in decision.conditions) == at_risk
+
+
+async def test_after_a_takeover_nobody_grows_while_a_member_namespace_has_policies_to_read(rig):
+    configure(rig, ["team", "slow"])
+    rig.services.role.took_over_at = rig.clock.now()
+    rig.services.work.hold("slow")
+    rig.services.work.hold("outsider")
+    rig.values["depth"] = 20
+    rig.job("b", spec={"parallelism": 0})
+    await rig.start(claim("b"), "b")
+    await rig.advance(10)
+    assert rig.writes == []
+
+    rig.services.work.release("slow")
+    await rig.advance(3)
+    assert rig.size("b") == 10
