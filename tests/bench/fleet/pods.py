@@ -16,6 +16,8 @@ DRAINS = "drains"
 _DRAINING_JOBS = ("first", "second")
 _HIGH, _LOW = 12, 2
 _ITEMS = 5000
+# With an item in each pod, as many as its pods are for.
+_DEPTH = PODS_PER_JOB * (ITEMS_PER_WORKER - 1)
 
 
 class Churn:
@@ -90,8 +92,7 @@ def _pin(size):
 
 async def _keep_moving(bench, names):
     """Every depth changes in every interval, though never by enough to need another worker."""
-    full = PODS_PER_JOB * ITEMS_PER_WORKER
-    for depth in itertools.cycle(range(full - ITEMS_PER_WORKER + 1, full + 1)):
+    for depth in itertools.cycle(range(_DEPTH - ITEMS_PER_WORKER // 2 + 1, _DEPTH + 1)):
         bench.cluster.depths.publish(dict.fromkeys(names, depth))
         await asyncio.sleep(INTERVAL / 2)
 
@@ -102,7 +103,7 @@ async def pods(bench):
     await cluster.add_jobs(FLEET, names, running=True)
     await cluster.add_pods(FLEET, names, PODS_PER_JOB)
     await cluster.add_policies(FLEET, {"fleet": GROUPED})
-    await bench.ready(names, PODS_PER_JOB * ITEMS_PER_WORKER)
+    await bench.ready(names, _DEPTH)
     await asyncio.to_thread(kubernetes.start_controller_manager)
     await servers.create_namespace(DRAINS)
     with Node(servers.sandbox, DRAINS, startup=0.5) as node:
@@ -128,6 +129,8 @@ async def pods(bench):
             entry["namespace"] == DRAINS and entry["to"] < entry["from"]
             for entry in controller.controller.logs("scaled")
         )
+        resized = sum(entry["namespace"] == FLEET for entry in controller.controller.logs("scaled"))
+        assert steps and not resized, f"the drains made {steps} steps, and the fleet had {resized} resizes"
         drained = (
             f"{len(ledger.disturbed)} of {len(ledger.started)} items interrupted and "
             f"{len(ledger.deleted_after_success)} completions lost, "
