@@ -14,8 +14,8 @@ from autoscaler.policy import NamedQueueSpec, Policy, PolicyError, QueueSpec, lo
 from autoscaler.prometheus import PrometheusClient, Source
 from autoscaler.prometheus.decoding import RangeSeries
 from autoscaler.simulator import InputError, Item
-from autoscaler.simulator.history import Figures, recorded_arrivals, why_not_a_rate
-from autoscaler.simulator.patterns import Pattern, from_rates, generate
+from autoscaler.simulator.arrivals.history import Figures, recorded_arrivals, why_not_a_rate
+from autoscaler.simulator.arrivals.patterns import Pattern, from_rates, generate
 from autoscaler.simulator.settings import QueuedItem
 from autoscaler.text import printable
 

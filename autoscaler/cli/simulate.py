@@ -29,11 +29,11 @@ from autoscaler.simulator import (
     simulate_hpa,
     simulate_keda,
 )
+from autoscaler.simulator.arrivals.cells import DateOrder, Decimal
+from autoscaler.simulator.arrivals.patterns import Pattern, generate
+from autoscaler.simulator.arrivals.trace import MAX_TRACE_BYTES, Trace, read_trace
 from autoscaler.simulator.assumptions import notes
-from autoscaler.simulator.cells import DateOrder, Decimal
-from autoscaler.simulator.patterns import Pattern, generate
 from autoscaler.simulator.settings import DEFAULT_START, MAX_DAYS, MAX_SECONDS
-from autoscaler.simulator.trace import MAX_TRACE_BYTES, Trace, read_trace
 from autoscaler.text import printable
 
 _PLOT_ENDINGS = (".png", ".svg", ".pdf")

@@ -22,7 +22,8 @@ from autoscaler.policy.spec.config import (
     OperatorConfig,
     SourceConfig,
 )
-from autoscaler.policy.spec.policy import (
+from autoscaler.policy.spec.policy import Policy
+from autoscaler.policy.spec.sections import (
     BudgetClaim,
     Combine,
     Fallback,
@@ -32,7 +33,6 @@ from autoscaler.policy.spec.policy import (
     Mode,
     NamedQueueSpec,
     OnMissingSeries,
-    Policy,
     QueueSpec,
     ScaleDown,
     ScaleUp,

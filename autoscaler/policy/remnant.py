@@ -11,7 +11,7 @@ from functools import cache
 
 from autoscaler.policy.document.loader import POLICY_LIMITS, Origin, load
 from autoscaler.policy.problems import PolicyError
-from autoscaler.policy.spec.policy import BudgetClaim
+from autoscaler.policy.spec.sections import BudgetClaim
 from autoscaler.policy.spec.target import TargetSpec
 
 _LONGEST_SECTION = 2048

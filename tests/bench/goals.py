@@ -11,7 +11,7 @@ from pathlib import Path
 
 from autoscaler.policy import parse_policy
 from autoscaler.simulator import simulate, simulate_hpa
-from autoscaler.simulator.patterns import Pattern, generate
+from autoscaler.simulator.arrivals.patterns import Pattern, generate
 from tests.bench.goals_deadlines import EVIDENCE, run_job
 from tests.bench.goals_waits import LONG_GRACE, POLICY, tune_hpa
 from tests.bench.workloads import NAMES, drifted, workload

@@ -2,7 +2,7 @@ import pytest
 
 from autoscaler.policy import parse_policy
 from autoscaler.simulator import InputError, Item, Settings, simulate, simulate_hpa, simulate_keda
-from autoscaler.simulator.patterns import Pattern, from_rates, generate
+from autoscaler.simulator.arrivals.patterns import Pattern, from_rates, generate
 from autoscaler.simulator.settings import shows_pods
 
 BURSTS = generate(Pattern.BURSTS, items=600, span=3600, duration=60)

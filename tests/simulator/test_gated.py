@@ -2,7 +2,7 @@ import pytest
 
 from autoscaler.policy import parse_policy
 from autoscaler.simulator import Settings, simulate
-from autoscaler.simulator.patterns import Pattern, generate
+from autoscaler.simulator.arrivals.patterns import Pattern, generate
 
 
 @pytest.mark.parametrize("goal", ["itemsPerWorker: 1", "maxWait: 3m"])

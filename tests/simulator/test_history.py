@@ -1,7 +1,7 @@
 import pytest
 
 from autoscaler.policy import QueueSpec
-from autoscaler.simulator.history import arrivals, recorded_arrivals, why_not_a_rate
+from autoscaler.simulator.arrivals.history import arrivals, recorded_arrivals, why_not_a_rate
 
 QUEUE = QueueSpec(depth='sum(jobs{state="waiting"})', in_flight="sum(busy)")
 

@@ -4,8 +4,8 @@ import pytest
 
 from autoscaler.policy import parse_policy
 from autoscaler.simulator import InputError, Item, Settings, simulate
-from autoscaler.simulator.patterns import Pattern, generate
-from autoscaler.simulator.trace import read_trace
+from autoscaler.simulator.arrivals.patterns import Pattern, generate
+from autoscaler.simulator.arrivals.trace import read_trace
 
 TARGETS = {
     "Deployment": "{kind: Deployment, name: a}",

@@ -1,8 +1,8 @@
 import pytest
 
 from autoscaler.simulator import InputError, Item
-from autoscaler.simulator.cells import DateOrder, Decimal
-from autoscaler.simulator.trace import read_trace
+from autoscaler.simulator.arrivals.cells import DateOrder, Decimal
+from autoscaler.simulator.arrivals.trace import read_trace
 
 ITEMS = [Item(0, 12.5), Item(90, 1200)]
 MARCH_14 = 1710406800  # 09:00 UTC.

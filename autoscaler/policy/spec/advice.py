@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from autoscaler.policy.problems import Problem
-from autoscaler.policy.spec.policy import Lifetime, Policy, QueueSpec, field_in_queues
+from autoscaler.policy.spec.policy import Policy
+from autoscaler.policy.spec.sections import Lifetime, QueueSpec, field_in_queues
 from autoscaler.promql import fills_gaps, is_bare_selector
 
 

@@ -11,7 +11,8 @@ from autoscaler.policy.fields import config as c
 from autoscaler.policy.fields.common import Section
 from autoscaler.policy.problems import FieldError, Problem, did_you_mean
 from autoscaler.policy.spec.logins import Azure, Google, OAuth2
-from autoscaler.policy.spec.policy import BudgetClaim, Policy
+from autoscaler.policy.spec.policy import Policy
+from autoscaler.policy.spec.sections import BudgetClaim
 
 
 class BasicAuth(Section):

@@ -15,7 +15,7 @@ from autoscaler.core.model.traits import JOB
 from autoscaler.core.plan import History
 from autoscaler.policy import Annotations, parse_policy
 from autoscaler.simulator import simulate
-from autoscaler.simulator.patterns import Pattern, generate
+from autoscaler.simulator.arrivals.patterns import Pattern, generate
 
 START = 1e9
 HINTS = "worker: {itemDuration: 59, startup: 0}"

@@ -11,7 +11,7 @@ from autoscaler.core.model.traits import JOB, REPLICA_SET
 from autoscaler.core.plan import History
 from autoscaler.policy import parse_policy
 from autoscaler.simulator import Item, Settings, simulate
-from autoscaler.simulator.patterns import Pattern, generate
+from autoscaler.simulator.arrivals.patterns import Pattern, generate
 
 NOW = 1e9
 PATIENT = Settings(grace=7200)

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from autoscaler.policy.problems import quote
-from autoscaler.simulator import cells
-from autoscaler.simulator.cells import Cell, DateOrder, Decimal
+from autoscaler.simulator.arrivals import cells
+from autoscaler.simulator.arrivals.cells import Cell, DateOrder, Decimal
 from autoscaler.simulator.settings import MAX_ITEMS, InputError, Item, QueuedItem
 from autoscaler.text import decode
 

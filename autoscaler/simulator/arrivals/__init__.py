@@ -1,0 +1,1 @@
+"""Where the items come from: a trace, a pattern, or a queue's history."""
