@@ -130,7 +130,8 @@ async def pods(bench):
             for entry in controller.controller.logs("scaled")
         )
         resized = sum(entry["namespace"] == FLEET for entry in controller.controller.logs("scaled"))
-        assert steps and not resized, f"the drains made {steps} steps, and the fleet had {resized} resizes"
+        assert steps, "the drains made no step"
+        assert not resized, f"the fleet at rest had {resized} resizes"
         drained = (
             f"{len(ledger.disturbed)} of {len(ledger.started)} items interrupted and "
             f"{len(ledger.deleted_after_success)} completions lost, "
