@@ -3,6 +3,11 @@
 import os
 from pathlib import Path
 
+import pytest
+
+from autoscaler.sandbox import SandboxError
+from autoscaler.sandbox.realnode import network
+
 
 def test_the_machines_settings_are_read_only_and_its_network_is_out_of_sight(node):
     mounts = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
@@ -12,3 +17,8 @@ def test_the_machines_settings_are_read_only_and_its_network_is_out_of_sight(nod
         assert os.statvfs(path).f_flag & os.ST_RDONLY, path
     routes = Path("/proc/net/route").read_text().splitlines()[1:]
     assert {route.split()[0] for route in routes} == {"pods"}
+
+
+def test_a_second_node_is_refused(node):
+    with pytest.raises(SandboxError, match="a run of its own"):
+        network.add_bridge()

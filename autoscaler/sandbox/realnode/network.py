@@ -1,11 +1,13 @@
 """The pods' network: one bridge, and relays from it to servers on loopback."""
 
 import asyncio
+import socket
 from contextlib import closing, suppress
 from typing import Any
 
 from yarl import URL
 
+from autoscaler.sandbox.errors import SandboxError
 from autoscaler.sandbox.realnode.isolation import run
 
 NODE_ADDRESS = "10.88.0.1"
@@ -31,6 +33,8 @@ CNI_CONFIG: dict[str, Any] = {
 
 
 def add_bridge() -> None:
+    if any(name == _BRIDGE for _, name in socket.if_nameindex()):
+        raise SandboxError("These namespaces have had a real node: start each in a run of its own")
     # Without an address of its own it borrows a pod's, and connections hang when that pod leaves.
     run("ip", "link", "add", _BRIDGE, "address", "02:00:00:00:00:01", "type", "bridge")
     for address in (f"{NODE_ADDRESS}/16", f"{API_SERVICE[0]}/32"):

@@ -27,7 +27,10 @@ def parse_options():
     add("--together", type=int, default=1, help="runs at a time, each with a control plane of its own")
     add("--timeout", type=float, default=900, help="for each run")
     add("--seed", type=int, default=1)
-    return parser.parse_args()
+    options = parser.parse_args()
+    if "real-node" in options.conditions and len(options.kinds) > 1:
+        parser.error("a real node starts once in a run: give one of --kinds")
+    return options
 
 
 def print_table(columns, rows):

@@ -9,7 +9,10 @@ import random
 import statistics
 import time
 
+import httpx
+
 from autoscaler.sandbox import IN_CLUSTER_CONTROLLERS, RealNode, Sandbox
+from autoscaler.sandbox.work.queue import DEPTH
 from tests.bench.launch.manifests import policy, template
 from tests.support import Api, eventually
 from tests.support.controller import Controllers
@@ -42,12 +45,12 @@ class Case:
     def pods(self):
         return self.node.ledger.pods_of(app=self.name)
 
-    async def bursts(self, title, first_at, during_second=None):
+    async def bursts(self, title, scraped_at, during_second=None):
         durations, items, between = random.Random(self.options.seed), [], 0
-        # So that the bursts fall evenly on the time between two scrapes.
-        gap = 4 * SCRAPE + SCRAPE / self.options.bursts
         for number in range(self.options.bursts):
-            await asyncio.sleep(first_at + number * gap - time.monotonic())
+            # Evenly over the time between two scrapes, so that the mean wait for one is half of it.
+            phase = (number + 0.5) / self.options.bursts
+            await asyncio.sleep(scraped_at + (1 + 4 * number + phase) * SCRAPE - time.time())
             between += sum(pod.live for pod in self.pods)
             before = len(self.pods)
             items += [self.queue.put(durations.uniform(4, 30))[0] for _ in range(ITEMS_A_BURST)]
@@ -74,14 +77,14 @@ async def until_empty(case, begin):
 
 async def one_item(case, begin):
     await case.start(case.node.worker(case.queue, one_item=True, exit_when_empty=True))
-    return await case.bursts("One item each", await begin() + 20)
+    return await case.bursts("One item each", await begin() + SCRAPE)
 
 
 async def killed(case, begin):
     flags = ("--leader-elect", "--leader-election-namespace", case.name)
     leader = await case.start(case.node.worker(case.queue, one_item=True, exit_when_empty=True), *flags)
     await case.controllers.spawn(*flags)
-    return await case.bursts("One item each, leader killed", await begin() + 40, leader.process.kill)
+    return await case.bursts("One item each, leader killed", await begin() + 2 * SCRAPE, leader.process.kill)
 
 
 async def crashing(case, begin):
@@ -95,13 +98,19 @@ async def crashing(case, begin):
     )
 
 
+async def last_scrape(sandbox):
+    async with httpx.AsyncClient(base_url=sandbox.prometheus_url, trust_env=False) as prometheus:
+        reply = await prometheus.get("/api/v1/query", params={"query": f"timestamp({DEPTH})"})
+    return float(reply.json()["data"]["result"][0]["value"][1])
+
+
 async def run(sandbox, node, options):
     cases = (until_empty, one_item, killed, crashing)
     ready = asyncio.Barrier(len(cases))
 
     async def begin():
         await ready.wait()
-        return time.monotonic()
+        return await last_scrape(sandbox)
 
     async def play(steps):
         case = Case(sandbox, node, options, steps.__name__.replace("_", "-"))
