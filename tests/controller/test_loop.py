@@ -7,12 +7,13 @@ import pytest
 
 from autoscaler.telemetry.status import status_schema
 from tests.support import consistently, deployment, eventually, job, statefulset
+from tests.support.manifests import gated_by
 from tests.support.policies import apply_policy, quick_policy
 
 
 async def test_a_job_grows_works_off_its_queue_and_completes(api, node, queue, controller):
     node.run({"app": "work"}, queue, one_item=True)
-    api.create(job("work", parallelism=0, completions=30))
+    api.create(job("work", parallelism=0, completions=30, pod_spec=gated_by()))
     apply_policy(
         api, quick_policy("work", queue.depth_query, queue={"inFlight": queue.in_flight_query}, max=8)
     )

@@ -32,7 +32,7 @@ def _with_an_item(policy: Policy, reading: Reading, targets: Sequence[Target], o
         workers = target.workers
         done = [end for end in workers.finishes if end.succeeded] if is_one_item(policy, target) else []
         if reading.in_flight is not None:
-            items -= sum(end.at > since for end in done)
+            items -= sum(1 for end in done if end.at > since)
         else:
             # Pods that began before the sample hold items that the depth no longer counts.
             items += sum(began <= since for began in workers.running_since)

@@ -133,7 +133,7 @@ class Workers(Struct, frozen=True, gc=False):
 
     @property
     def uncounted_successes(self) -> int:
-        return sum(end.succeeded and not end.acknowledged for end in self.finishes)
+        return sum(end.succeeded for end in self.finishes if not end.acknowledged)
 
 
 NO_WORKERS = Workers()
@@ -202,7 +202,7 @@ class Target(Struct, frozen=True, gc=False):
 
     @property
     def sealed(self) -> bool:
-        return self.job.is_sealed(sum(end.succeeded for end in self.workers.finishes))
+        return self.job.is_sealed(any(end.succeeded for end in self.workers.finishes))
 
 
 class Observation(Struct, frozen=True, gc=False):

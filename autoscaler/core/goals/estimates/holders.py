@@ -72,7 +72,7 @@ def _warm_pods(target: Target, warm_by: float) -> int:
 
 def _pods_since(target: Target, moment: float) -> int:
     workers = target.workers
-    return workers.started + workers.terminating + sum(end.at > moment for end in workers.finishes)
+    return workers.started + workers.terminating + sum(1 for end in workers.finishes if end.at > moment)
 
 
 def _items_each(policy: Policy, target: Target) -> float:
