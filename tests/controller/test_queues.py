@@ -26,8 +26,10 @@ async def test_each_queue_is_read_and_shown_and_one_without_data_blocks_a_shrink
     assert await controller.metric("named_queue_needed_workers", queue="bulk") == 2
 
     gauges.remove("waiting", queue="bulk")
-    gauges.set("waiting", 0, queue="urgent")
     await eventually(lambda: controller.metric("named_queue_data_missing", queue="bulk"), equals=1)
+    # Only now, since one round's queries may fall on both sides of a scrape.
+    gauges.set("waiting", 0, queue="urgent")
+    await eventually(lambda: controller.metric("named_queue_depth", queue="urgent"), equals=0)
     await consistently(replicas, equals=6, duration=2)
     assert await controller.metric("queue_depth") is None
     jsonschema.validate(await controller.status(name="work"), status_schema())
