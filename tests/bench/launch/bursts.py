@@ -9,8 +9,6 @@ import random
 import statistics
 import time
 
-import httpx
-
 from autoscaler.sandbox import IN_CLUSTER_CONTROLLERS, RealNode, Sandbox
 from autoscaler.sandbox.work.queue import DEPTH
 from tests.bench.launch.manifests import policy, template
@@ -98,19 +96,13 @@ async def crashing(case, begin):
     )
 
 
-async def last_scrape(sandbox):
-    async with httpx.AsyncClient(base_url=sandbox.prometheus_url, trust_env=False) as prometheus:
-        reply = await prometheus.get("/api/v1/query", params={"query": f"timestamp({DEPTH})"})
-    return float(reply.json()["data"]["result"][0]["value"][1])
-
-
 async def run(sandbox, node, options):
     cases = (until_empty, one_item, killed, crashing)
     ready = asyncio.Barrier(len(cases))
 
     async def begin():
         await ready.wait()
-        return await last_scrape(sandbox)
+        return await asyncio.to_thread(sandbox.prometheus.value, f"max(timestamp({DEPTH}))")
 
     async def play(steps):
         case = Case(sandbox, node, options, steps.__name__.replace("_", "-"))
