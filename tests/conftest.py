@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from autoscaler.sandbox import ManualNode, Node, Proxy, Sandbox
+from tests.rigs import ManualNode, Node, Proxy, Sandbox
 from tests.support import Api, Gauges
 from tests.support.chart import ChartAccount, one, render
 from tests.support.controller import Controllers

@@ -5,38 +5,31 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Self
 
-from autoscaler.sandbox.servers import kubernetes
 from autoscaler.sandbox.servers.exporter import Exporter
 from autoscaler.sandbox.servers.kubernetes import DEFAULT_CONTROLLERS, ControlPlane
 from autoscaler.sandbox.servers.processes import Processes
-from autoscaler.sandbox.servers.programs import (
-    ETCD,
-    KUBERNETES_VERSION,
-    LEGACY_KUBERNETES_VERSION,
-    PROMETHEUS,
-    Progress,
-    install,
-)
+from autoscaler.sandbox.servers.programs import ETCD, KUBERNETES_VERSION, PROMETHEUS, Progress, install
 from autoscaler.sandbox.servers.prometheus import Prometheus
 
 
 class Sandbox:
     """A real control plane and Prometheus on free loopback ports, for the length of a `with` block.
 
-    `legacy` runs Kubernetes 1.17.5 with the old API groups. With no `controllers` there is no controller
-    manager, and with `prometheus=False` no Prometheus. Every method of the sandbox and its servers blocks:
-    in a running event loop, call the slow ones through `asyncio.to_thread`.
+    With no `controllers` there is no controller manager, and with `prometheus=False` no Prometheus. Every
+    method blocks: in a running event loop, call the slow ones through `asyncio.to_thread`.
     """
 
     kubernetes: ControlPlane
     prometheus: Prometheus
     exporter: Exporter
     processes: Processes
+    _control_plane_class = ControlPlane
+    _prometheus_class = Prometheus
 
     def __init__(
         self,
         *,
-        legacy: bool = False,
+        version: str = KUBERNETES_VERSION,
         controllers: Sequence[str] = DEFAULT_CONTROLLERS,
         controller_manager_flags: Sequence[str] = (),
         api_server_flags: Sequence[str] = (),
@@ -44,13 +37,7 @@ class Sandbox:
         scrape_interval: float = 1.0,
         progress: Progress | None = None,
     ) -> None:
-        self._version = LEGACY_KUBERNETES_VERSION if legacy else KUBERNETES_VERSION
-        if legacy:
-            api_server_flags = (*kubernetes.LEGACY_API_SERVER_FLAGS, *api_server_flags)
-            controller_manager_flags = (
-                *kubernetes.LEGACY_CONTROLLER_MANAGER_FLAGS,
-                *controller_manager_flags,
-            )
+        self._version = version
         self._controllers = controllers
         self._controller_manager_flags = controller_manager_flags
         self._api_server_flags = api_server_flags
@@ -90,12 +77,12 @@ class Sandbox:
         self.processes = cleanup.enter_context(closing(Processes()))
         self.exporter = cleanup.enter_context(closing(Exporter()))
         if prometheus_programs:  # First, since it idles for 5 s before it scrapes.
-            self.prometheus = Prometheus(
+            self.prometheus = self._prometheus_class(
                 self.processes, prometheus_programs, self.exporter, self.scrape_interval
             )
             cleanup.callback(self.prometheus.close)
             self.prometheus.start(wait=False)
-        self.kubernetes = ControlPlane(
+        self.kubernetes = self._control_plane_class(
             self.processes,
             kubernetes_programs,
             controllers=self._controllers,

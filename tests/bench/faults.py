@@ -6,10 +6,10 @@ import sys
 from contextlib import aclosing
 
 from autoscaler.controller.runtime.settings import DEFAULT_QPS
-from autoscaler.sandbox import Sandbox
 from tests.faults import suite
 from tests.faults.rig import Options, Rig
 from tests.faults.scenarios import SCENARIOS
+from tests.rigs import Sandbox
 from tests.support.chart import ChartAccount
 
 COLUMNS = {

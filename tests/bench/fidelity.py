@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import yaml
 
 from autoscaler.policy import parse_policy
-from autoscaler.sandbox import FAST_CONTROLLER_MANAGER, Node, Sandbox
 from autoscaler.simulator import Item, Settings, simulate
+from tests.rigs import FAST_CONTROLLER_MANAGER, Node, Sandbox
 from tests.support import Api, deployment, eventually, job
 from tests.support.controller import Controllers
 from tests.support.policies import apply_policy

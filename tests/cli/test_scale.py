@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from autoscaler.sandbox import faults, install
+from autoscaler.sandbox import install
 from tests.kube.helpers import custom_resource
 from tests.kube.helpers import install as install_kind
+from tests.rigs import faults
 from tests.support import cronjob, deployment, eventually, job, statefulset
 from tests.support.command_line import kubeconfig_with, run
 from tests.support.manifests import gated_by

@@ -8,9 +8,9 @@ import yaml
 
 from autoscaler.cli.status.text import status_lines
 from autoscaler.policy import PAUSED_ANNOTATION
-from autoscaler.sandbox import Node, faults
 from autoscaler.telemetry.status import Status
 from tests.controller.test_failover import LONG
+from tests.rigs import Node, faults
 from tests.support import consistently, cronjob, deployment, eventually, job
 from tests.support.manifests import gated_by
 from tests.support.policies import apply_policy, quick_policy

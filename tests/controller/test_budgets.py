@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from autoscaler.sandbox import ManualNode
+from tests.rigs import ManualNode
 from tests.support import consistently, eventually, job
 from tests.support.policies import apply_policy, quick_policy
 

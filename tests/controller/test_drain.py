@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from autoscaler.sandbox import Proxy, faults
+from tests.rigs import Proxy, faults
 from tests.support import eventually, job
 from tests.support.policies import apply_policy, quick_policy
 from tests.support.shrinking import event_reasons, losses, pods_of, wait_for_calm, wait_for_event

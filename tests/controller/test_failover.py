@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from autoscaler.kube import LeaseTimings
-from autoscaler.sandbox import faults
+from tests.rigs import faults
 from tests.support import consistently, deployment, eventually, job
 from tests.support.policies import apply_policy, quick_policy
 

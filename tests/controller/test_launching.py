@@ -6,8 +6,8 @@ import pytest
 
 from autoscaler.controller.kinds import template
 from autoscaler.controller.kinds.job_template import KEEP_FAILED, first_number, job_name
-from autoscaler.sandbox import faults
 from tests.controller.test_failover import LONG, is_ready
+from tests.rigs import faults
 from tests.support import consistently, cronjob, eventually, job
 from tests.support.policies import apply_policy, quick_policy
 from tests.support.shrinking import event_reasons, wait_for_event

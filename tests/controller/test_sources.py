@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from autoscaler.controller.runtime import config_reloader
-from autoscaler.sandbox import Proxy, faults
+from tests.rigs import Proxy, faults
 from tests.support import consistently, eventually, job
 from tests.support.policies import apply_policy, quick_policy
 

@@ -9,8 +9,8 @@ import yaml
 
 from autoscaler import __version__
 from autoscaler.policy import parse_config
-from autoscaler.sandbox import ManualNode, Sandbox
 from deploy.generate import CHART, NAME, ROOT
+from tests.rigs import ManualNode, Sandbox
 from tests.support import Api, deployment, eventually, job
 from tests.support.chart import one, render
 

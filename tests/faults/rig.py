@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import httpx
 
-from autoscaler.sandbox import Node, Proxy
 from tests.faults.replica import Replica
 from tests.faults.workload import Workload
+from tests.rigs import Node, Proxy
 from tests.support import Api, Gauges, eventually
 
 

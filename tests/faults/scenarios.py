@@ -9,8 +9,8 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from urllib.parse import unquote_plus
 
-from autoscaler.sandbox import faults
 from tests.faults.workload import STEADY_JOBS
+from tests.rigs import faults
 from tests.support import eventually
 
 NOT_LEASES = r"^(?!.*/leases)"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from autoscaler.sandbox import faults
+from tests.rigs import faults
 from tests.support import consistently, eventually, job
 from tests.support.policies import apply_policy, quick_policy
 

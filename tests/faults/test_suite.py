@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import pytest
 
-from autoscaler.sandbox import Sandbox
 from tests.faults import suite
 from tests.faults.rig import Options, Rig
 from tests.faults.scenarios import SCENARIOS
+from tests.rigs import Sandbox
 from tests.support.chart import ChartAccount
 
 pytestmark = pytest.mark.timeout(420)

@@ -4,12 +4,12 @@ import pytest
 
 from autoscaler import kube
 from autoscaler.kube import CONFIG_MAPS, JOBS, PODS, ConfigMap, Job, KubeClient, KubeObject, Pod, Priority
-from autoscaler.sandbox import faults
 from tests.kube.helpers import (
     DEPLOYMENTS,
     HPAS,
     configmap,
 )
+from tests.rigs import faults
 from tests.support import eventually, job
 
 CHANGE = {"data": {"a": "changed"}}

@@ -5,7 +5,6 @@ import pytest
 
 from autoscaler import kube
 from autoscaler.kube import CachedDiscovery, Discovery, ScaleEndpoint
-from autoscaler.sandbox import faults
 from tests.kube.helpers import (
     DEPLOYMENTS,
     HPAS,
@@ -13,6 +12,7 @@ from tests.kube.helpers import (
     STATEFUL_SETS,
     custom_resource,
 )
+from tests.rigs import faults
 from tests.support import eventually
 
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 import pytest
 
 from autoscaler.kube import KubeClient, LeaderElection, LeaseTimings, Priority
-from autoscaler.sandbox import faults
 from tests.kube.helpers import running
+from tests.rigs import faults
 from tests.support import consistently, eventually
 
 SHORT = LeaseTimings(duration=2, valid_for=1.5, renew_every=0.1, poll_every=0.05, request_timeout=1)

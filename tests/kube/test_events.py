@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 
 from autoscaler.kube import CONFIG_MAPS, EventRecorder, ObjectRef
-from autoscaler.sandbox import faults
 from tests.kube.helpers import configmap
+from tests.rigs import faults
 
 
 @pytest.fixture

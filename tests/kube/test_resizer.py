@@ -8,7 +8,6 @@ import pytest
 
 from autoscaler import kube
 from autoscaler.kube import JobResizer, KubeClient, ObjectRef, Resource
-from autoscaler.sandbox import Sandbox
 from tests.kube.helpers import (
     DEPLOYMENTS,
     REPLICA_SETS,
@@ -16,6 +15,7 @@ from tests.kube.helpers import (
     STATEFUL_SETS,
     custom_resource,
 )
+from tests.rigs import Sandbox
 from tests.support import Api, deployment, eventually, job, statefulset
 from tests.support.resizer import MemoryResizer
 

@@ -4,8 +4,8 @@ from contextlib import AsyncExitStack
 import pytest
 
 from autoscaler.kube import CONFIG_MAPS, ConfigMap, NamespaceWatch, SharedStream
-from autoscaler.sandbox import faults
 from tests.kube.helpers import configmap, running
+from tests.rigs import faults
 from tests.support import eventually
 
 EVERYWHERE = "^/api/v1/configmaps$"

@@ -5,8 +5,8 @@ from contextlib import AsyncExitStack
 import pytest
 
 from autoscaler.kube import CONFIG_MAPS, ConfigMap, Forbidden, Gone, KubeClient, Priority, Watch
-from autoscaler.sandbox import faults
 from tests.kube.helpers import configmap, running
+from tests.rigs import faults
 from tests.support import eventually
 
 

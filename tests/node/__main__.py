@@ -11,10 +11,10 @@ import tempfile
 from pathlib import Path
 
 from autoscaler.sandbox import SandboxError, install
-from autoscaler.sandbox.realnode.isolation import missing_packages, require_namespaces, run_isolated
 from deploy.generate import HELM
 from tests.node import image
 from tests.node.recipes import programs
+from tests.rigs.realnode.isolation import missing_packages, require_namespaces, run_isolated
 
 _OUTSIDE = Path(__file__).with_name("test_outside.py")
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from autoscaler.sandbox import IN_CLUSTER_CONTROLLERS, RealNode, Sandbox
+from tests.rigs import IN_CLUSTER_CONTROLLERS, RealNode, Sandbox
 
 
 @pytest.fixture(scope="session")

@@ -9,8 +9,8 @@ import tomllib
 
 from autoscaler import __version__
 from autoscaler.sandbox import programs
-from autoscaler.sandbox.realnode.isolation import run
 from deploy.generate import ROOT
+from tests.rigs.realnode.isolation import run
 
 REPOSITORY = "localhost/batch-autoscaler"
 WHEELS = "NODE_TEST_WHEELS"

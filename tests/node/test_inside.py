@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from autoscaler.sandbox import SandboxError
-from autoscaler.sandbox.realnode import network
+from tests.rigs.realnode import network
 
 
 def test_the_machines_settings_are_read_only_and_its_network_is_out_of_sight(node):

@@ -10,7 +10,7 @@ import pytest
 
 from tests.support import eventually_sync
 
-ISOLATED = [sys.executable, "-m", "autoscaler.sandbox.realnode"]
+ISOLATED = [sys.executable, "-m", "tests.rigs.realnode"]
 
 
 def processes_with(word):
@@ -59,7 +59,7 @@ def state_of_the_machine():
 def test_a_node_with_a_running_pod_changes_nothing_on_the_machine():
     script = """
 import sys
-from autoscaler.sandbox import RealNode, Sandbox
+from tests.rigs import RealNode, Sandbox
 from tests.support import Api, eventually_sync, job
 with Sandbox(prometheus=False) as sandbox, RealNode(sandbox) as node, Api(sandbox) as api:
     queue = node.queue("work")

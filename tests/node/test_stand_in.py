@@ -7,7 +7,7 @@ from itertools import groupby
 
 import pytest
 
-from autoscaler.sandbox import Node, Sandbox
+from tests.rigs import Node, Sandbox
 from tests.support import Api, eventually, job
 
 

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from autoscaler.sandbox import Sandbox
+from tests.rigs import Sandbox
 from tests.support import Api, ApiError, consistently, deployment, eventually, job
 
 # The Job controller acts on pod events in batches, a second after the first.

@@ -10,18 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from autoscaler.sandbox import (
-    ManualNode,
-    Node,
-    Proxy,
-    RealNode,
-    Sandbox,
-    SandboxError,
-    faults,
-    install,
-    programs,
-)
-from autoscaler.sandbox.realnode import isolation
+from autoscaler.sandbox import SandboxError, install, programs
+from tests.rigs import ManualNode, Node, Proxy, RealNode, Sandbox, faults
+from tests.rigs.realnode import isolation
 from tests.support import Api, Gauges, deployment, eventually, eventually_sync, job
 
 
@@ -83,7 +74,7 @@ def test_off_linux_it_says_so(monkeypatch):
 
 
 def test_the_real_node_refuses_to_start_outside_its_namespaces():
-    with pytest.raises(SandboxError, match=r"python -m autoscaler\.sandbox\.realnode"):
+    with pytest.raises(SandboxError, match=r"python -m tests\.rigs\.realnode"):
         RealNode(Sandbox())
 
 

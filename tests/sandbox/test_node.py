@@ -2,8 +2,9 @@ import math
 
 import pytest
 
-from autoscaler.sandbox import SandboxError, WorkLedger
+from autoscaler.sandbox import SandboxError
 from autoscaler.sandbox.work.ledger import PodHistory
+from tests.rigs import WorkLedger
 from tests.support import consistently, deployment, eventually, job, statefulset
 
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
-from autoscaler.sandbox import faults
+from tests.rigs import faults
 from tests.support import Api, ApiError, eventually_sync
 
 

@@ -17,6 +17,8 @@ from autoscaler.sandbox.work.queue import Queue
 class PodFollower(Background):
     """The base of every node: it watches the pods of one namespace, or of all, and has ledger and queues."""
 
+    _queue_class = Queue
+
     def __init__(self, sandbox: Sandbox, namespace: str | None) -> None:
         self.ledger = WorkLedger()
         self._sandbox = sandbox
@@ -28,7 +30,7 @@ class PodFollower(Background):
 
     def queue(self, name: str, *, labels: Mapping[str, str] | None = None, redeliver: bool = True) -> Queue:
         """Make a queue, exported until the node stops. `redeliver` puts an interrupted item back in front."""
-        queue = Queue(name, self.ledger, labels=labels or {}, redeliver=redeliver)
+        queue = self._queue_class(name, self.ledger, labels=labels or {}, redeliver=redeliver)
         self._queues.append(queue)
         self._sandbox.exporter.add(queue.samples)
         return queue

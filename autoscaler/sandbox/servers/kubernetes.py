@@ -9,7 +9,6 @@ from typing import Any
 
 import httpx
 
-from autoscaler.sandbox.errors import SandboxError
 from autoscaler.sandbox.servers.processes import Processes
 
 API_SERVER = "kube-apiserver"
@@ -27,16 +26,6 @@ DEFAULT_CONTROLLERS = (
     "statefulset",
     "ttl-after-finished",
 )
-# With these, a pod gets its service account's token and the cluster's certificate.
-IN_CLUSTER_CONTROLLERS = (*DEFAULT_CONTROLLERS, "root-ca-cert-publisher", "serviceaccount")
-# In place of the default 20 requests a second, with bursts of 30.
-FAST_CONTROLLER_MANAGER = ("--kube-api-qps=500", "--kube-api-burst=1000")
-LEGACY_API_SERVER_FLAGS = (
-    "--insecure-port=0",
-    "--runtime-config=apps/v1beta1=true,apps/v1beta2=true,"
-    "extensions/v1beta1/deployments=true,extensions/v1beta1/replicasets=true",
-)
-LEGACY_CONTROLLER_MANAGER_FLAGS = ("--port=0",)
 
 
 class ControlPlane:
@@ -115,9 +104,6 @@ class ControlPlane:
             API_SERVER, lambda: self._serves("/readyz") and self._serves("/api/v1/namespaces/default")
         )
 
-    def kill_api_server(self) -> None:
-        self._processes.kill(API_SERVER)
-
     def start_controller_manager(self, *, via: str | None = None) -> None:
         """Start, or restart, it. `via` is the URL of a proxy through which it reaches the API server."""
         flags = [
@@ -130,9 +116,6 @@ class ControlPlane:
         ]
         self._processes.start(self._programs / CONTROLLER_MANAGER, flags)
         self._wait_for_job_controller()
-
-    def kill_controller_manager(self) -> None:
-        self._processes.kill(CONTROLLER_MANAGER)
 
     def write_kubeconfig(
         self, *, server: str | None = None, token: str | None = None, namespace: str = "default"
@@ -152,19 +135,6 @@ class ControlPlane:
         path.touch(mode=0o600)
         path.write_text(json.dumps(config, indent=2))
         return path
-
-    def service_account_token(self, namespace: str, name: str) -> str:
-        """Return a day's token for a service account, which is created if it is missing."""
-        accounts = f"/api/v1/namespaces/{namespace}/serviceaccounts"
-        self.request("POST", accounts, {"metadata": {"name": name}})
-        reply = self.request("POST", f"{accounts}/{name}/token", {"spec": {"expirationSeconds": 86400}})
-        if reply.is_error:
-            raise SandboxError(f"Cannot get a token for {namespace}/{name}: {reply.text}")
-        return str(reply.json()["status"]["token"])
-
-    def service_account_kubeconfig(self, namespace: str, name: str, *, server: str | None = None) -> Path:
-        token = self.service_account_token(namespace, name)
-        return self.write_kubeconfig(server=server, token=token, namespace=namespace)
 
     def client_tls(self) -> ssl.SSLContext:
         return ssl.create_default_context(cafile=self.certificate)

@@ -32,10 +32,6 @@ class Processes:
             process_group=0,
         )
 
-    @property
-    def pids(self) -> dict[str, int]:
-        return {name: process.pid for name, process in self._running.items()}
-
     def reserve_port(self) -> int:
         """Return a loopback port that stays ours, also while its server is down.
 

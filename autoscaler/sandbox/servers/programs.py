@@ -13,7 +13,6 @@ from pathlib import Path
 from autoscaler.sandbox.errors import SandboxError
 
 KUBERNETES_VERSION = "1.34.3"
-LEGACY_KUBERNETES_VERSION = "1.17.5"
 ETCD = "etcd==3.4.16"
 PROMETHEUS = "prometheus==2.34.0"
 

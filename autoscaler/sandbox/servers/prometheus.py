@@ -14,7 +14,7 @@ NAME = "prometheus"
 
 
 class Prometheus:
-    """A real Prometheus that scrapes the sandbox's exporter, as job `sandbox`, and any added target."""
+    """A real Prometheus that scrapes the sandbox's exporter, as job `sandbox`."""
 
     def __init__(
         self, processes: Processes, programs: Path, exporter: Exporter, scrape_interval: float
@@ -41,9 +41,6 @@ class Prometheus:
         if wait:
             self.wait_for_scrape()
 
-    def kill(self) -> None:
-        self._processes.kill(NAME)
-
     def close(self) -> None:
         self._http.close()
 
@@ -54,34 +51,9 @@ class Prometheus:
             raise SandboxError(f"Prometheus answered {expression} with {reply.status_code}: {reply.text}")
         return list(reply.json()["data"]["result"])
 
-    def value(self, expression: str) -> float | None:
-        """Return the value of a query's only series, or None if there is none."""
-        result = self.query(expression)
-        if len(result) > 1:
-            raise SandboxError(f"{expression} gave {len(result)} series, not one")
-        return float(result[0]["value"][1]) if result else None
-
     def wait_for_scrape(self) -> None:
         """Wait until queries show what the exporter holds now, removals included."""
         self._wait_for(f"{SETTLED_SCRAPE} > {self._exporter.scrapes}")
-
-    def add_target(self, job: str, *addresses: str, interval: float = 1.0, wait: bool = True) -> None:
-        """Scrape `host:port` addresses as a job, in place of any of that name. It takes up to 10 s."""
-        self._set_job(job, list(addresses), interval)
-        self._reload()
-        for address in addresses if wait else ():
-            self._wait_for(f"up{{job={json.dumps(job)},instance={json.dumps(address)}}} == 1")
-
-    def add_job(self, config: dict[str, Any]) -> None:
-        """Add an entry of `scrape_configs` as it is. `remove_target` removes it."""
-        self._jobs[config["job_name"]] = config
-        self._write_config()
-        self._reload()
-
-    def remove_target(self, job: str) -> None:
-        del self._jobs[job]
-        self._write_config()
-        self._reload()
 
     def _set_job(self, job: str, addresses: list[str], interval: float, **settings: Any) -> None:
         self._jobs[job] = {
@@ -94,11 +66,6 @@ class Prometheus:
 
     def _write_config(self) -> None:
         self._config.write_text(json.dumps({"scrape_configs": list(self._jobs.values())}))
-
-    def _reload(self) -> None:
-        reply = self._http.post("/-/reload")
-        if reply.is_error:
-            raise SandboxError(f"Prometheus refused its configuration: {reply.text}")
 
     def _wait_for(self, expression: str) -> None:
         def holds() -> bool:

@@ -1,11 +1,8 @@
-"""What the automatic and the manual node share."""
+"""Takes a pod through its steps, whoever decides when."""
 
 import time
 from abc import abstractmethod
 
-from tenacity import AsyncRetrying, retry_if_result, stop_after_delay, wait_fixed
-
-from autoscaler.sandbox.errors import SandboxError
 from autoscaler.sandbox.pods.api import NodePod
 from autoscaler.sandbox.pods.follower import PodFollower
 from autoscaler.sandbox.sandbox import Sandbox
@@ -67,20 +64,3 @@ class BaseNode(PodFollower):
             record.deleted = min(record.deleted or record.ended, record.ended)
             if worker.final_attempt:
                 worker.final_attempt.pod_deleted = True
-
-    async def _find(self, name: str) -> PodProcess:
-        """Allow for the caller having seen the pod before the watch has."""
-
-        async def look() -> PodProcess | None:
-            return next((worker for worker in self._workers.values() if worker.record.name == name), None)
-
-        retrying = AsyncRetrying(
-            retry=retry_if_result(lambda found: found is None),
-            wait=wait_fixed(0.02),
-            stop=stop_after_delay(10),
-            retry_error_callback=lambda _: None,
-        )
-        worker: PodProcess | None = await retrying(look)
-        if worker is None:
-            raise SandboxError(f"The node knows no pod named {name}")
-        return worker

@@ -50,11 +50,11 @@ def status_at(stage: PodStep, pod: NodePod, history: PodHistory) -> dict[str, An
         "hostIPs": [{"ip": _HOST_IP}],
         **({"podIP": _POD_IP, "podIPs": [{"ip": _POD_IP}]} if stage > PodStep.CREATING else {}),
         "conditions": [
-            _condition("PodReadyToStartContainers", phase == "Running", started),
-            _condition("Initialized", True, bound, why if why == "PodCompleted" else None),
-            _condition("Ready", ready, since, why),
-            _condition("ContainersReady", ready, since, why),
-            _condition("PodScheduled", True, bound),
+            condition("PodReadyToStartContainers", phase == "Running", started),
+            condition("Initialized", True, bound, why if why == "PodCompleted" else None),
+            condition("Ready", ready, since, why),
+            condition("ContainersReady", ready, since, why),
+            condition("PodScheduled", True, bound),
         ],
         "containerStatuses": [
             {"name": each.name, "image": each.image, "ready": ready, "started": ready, "state": state}
@@ -63,14 +63,9 @@ def status_at(stage: PodStep, pod: NodePod, history: PodHistory) -> dict[str, An
     }
 
 
-def unschedulable() -> dict[str, Any]:
-    condition = _condition("PodScheduled", False, time.time(), "Unschedulable")
-    return {"conditions": [{**condition, "message": "0/1 nodes are available: 1 Too many pods."}]}
-
-
-def _condition(kind: str, holds: bool, since: float, reason: str | None = None) -> dict[str, str]:
-    condition = {"type": kind, "status": str(holds), "lastTransitionTime": _rfc3339(since)}
-    return {**condition, "reason": reason} if reason else condition
+def condition(kind: str, holds: bool, since: float, reason: str | None = None) -> dict[str, str]:
+    fields = {"type": kind, "status": str(holds), "lastTransitionTime": _rfc3339(since)}
+    return {**fields, "reason": reason} if reason else fields
 
 
 def _rfc3339(moment: float) -> str:

@@ -36,7 +36,6 @@ class PodProcess:
         self._loop = asyncio.get_running_loop()
         self.deleted: asyncio.Future[None] = self._loop.create_future()
         self.ungated: asyncio.Future[None] = self._loop.create_future()
-        self.placed: asyncio.Future[None] = self._loop.create_future()
         self.final_attempt: Attempt | None = None
         self._killed: asyncio.Future[int] = self._loop.create_future()
         self._attempts: set[Attempt] = set()

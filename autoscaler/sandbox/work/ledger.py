@@ -1,9 +1,7 @@
 """What really happened to every item and pod. Times are `time.time()`, as the node saw them."""
 
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from itertools import accumulate
 
 
 @dataclass(eq=False)
@@ -48,10 +46,6 @@ class PodHistory:
         if self.bound is None or self.deleted is None:
             return False
         return self.ended is None or self.deleted <= self.ended
-
-    def worker_seconds(self, now: float) -> float:
-        """From being bound to exiting: start-up and the grace period are paid for."""
-        return 0.0 if self.bound is None else (self.exited or self.gone or now) - self.bound
 
 
 @dataclass(eq=False)
@@ -109,55 +103,13 @@ class WorkLedger:
     pods: list[PodHistory] = field(default_factory=list)
 
     @property
-    def started(self) -> list[WorkItem]:
-        return [item for item in self.items if item.attempts]
-
-    @property
     def finished(self) -> list[WorkItem]:
         return [item for item in self.items if item.finished is not None]
-
-    @property
-    def interrupted(self) -> list[WorkItem]:
-        """Cut short at least once."""
-        return [item for item in self.items if item.interrupted]
-
-    @property
-    def uncounted(self) -> list[WorkItem]:
-        """Finished in the grace period of a deleted pod: consumed, but no completion of a Job."""
-        return [item for item in self.finished if item.attempts[-1].pod_deleted]
 
     @property
     def disturbed(self) -> list[WorkItem]:
         """Interrupted, or on a pod that was deleted meanwhile. A lossless shrink leaves this empty."""
         return [item for item in self.items if item.interrupted or item.pod_deleted]
 
-    @property
-    def deleted_after_success(self) -> list[PodHistory]:
-        """A Job controller that has yet to see a pod's success may delete the pod, and never count it.
-
-        Deleting a Job puts its pods here too, so read this first.
-        """
-        return [
-            pod for pod in self.pods if pod.exit_code == 0 and pod.deleted and not pod.removed_after_start
-        ]
-
     def pods_of(self, **labels: str) -> list[PodHistory]:
         return [pod for pod in self.pods if labels.items() <= pod.labels.items()]
-
-    def occupancy(self, **labels: str) -> list[tuple[float, int]]:
-        """The time of each change in the number of pods that hold a place on the node, and that number."""
-        spans = [(pod.bound, pod.released) for pod in self.pods_of(**labels) if pod.bound is not None]
-        steps = sorted(
-            [(start, 1) for start, _ in spans] + [(end, -1) for _, end in spans if end is not None]
-        )
-        return list(zip((when for when, _ in steps), accumulate(step for _, step in steps), strict=True))
-
-    def peak(self, *, since: float = 0.0, **labels: str) -> int:
-        """The most pods that held a place at once, counting those that held one at `since`."""
-        changes = self.occupancy(**labels)
-        before = [count for when, count in changes if when <= since]
-        return max([*before[-1:], *(count for when, count in changes if when > since)], default=0)
-
-    def worker_seconds(self, **labels: str) -> float:
-        now = time.time()
-        return sum(pod.worker_seconds(now) for pod in self.pods_of(**labels))

@@ -32,14 +32,9 @@ class Queue:
         self._in_flight_by_pod: dict[PodHistory, int] = {}
         self._lock = threading.Lock()
 
-        selector = f"{{queue={json.dumps(name, ensure_ascii=False)}}}"
-        self.depth_query = DEPTH + selector
-        self.in_flight_query = IN_FLIGHT + selector
-        self.pod_in_flight_query = POD_IN_FLIGHT + selector
-        self._finished_selector = FINISHED + selector
-
-    def throughput_query(self, window: str = "5s") -> str:
-        return f"rate({self._finished_selector}[{window}])"
+        self._selector = f"{{queue={json.dumps(name, ensure_ascii=False)}}}"
+        self.depth_query = DEPTH + self._selector
+        self.in_flight_query = IN_FLIGHT + self._selector
 
     @property
     def depth(self) -> int:
@@ -60,11 +55,6 @@ class Queue:
         for arrival, duration in sorted(trace, key=lambda item: item[0]):  # Ties keep their order.
             await asyncio.sleep(start + arrival - time.monotonic())
             self.put(duration)
-
-    def purge(self) -> None:
-        """Drop the waiting items. They stay in the ledger, never started."""
-        with self._lock:
-            self._waiting.clear()
 
     def join(self, pod: PodHistory) -> None:
         with self._lock:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from autoscaler.sandbox import IN_CLUSTER_CONTROLLERS, Node, Proxy, RealNode, Sandbox, faults
+from tests.rigs import IN_CLUSTER_CONTROLLERS, Node, Proxy, RealNode, Sandbox, faults
 from tests.support import Api, eventually, job
 from tests.support.controller import Controllers
 from tests.support.manifests import gated_by

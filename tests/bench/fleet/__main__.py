@@ -5,11 +5,11 @@ import asyncio
 import sys
 import time
 
-from autoscaler.sandbox import FAST_CONTROLLER_MANAGER, Sandbox
 from tests.bench.fleet import rows, tenants
 from tests.bench.fleet.cluster import Cluster
 from tests.bench.fleet.pods import pods
 from tests.bench.fleet.servers import Servers
+from tests.rigs import FAST_CONTROLLER_MANAGER, Sandbox
 
 # Those that leave the servers the most to tidy up come last.
 _IN_ORDER = (rows.grouped, rows.each, rows.spread, rows.burst, rows.large, rows.growth, rows.single)

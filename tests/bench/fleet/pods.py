@@ -4,11 +4,11 @@ import asyncio
 import itertools
 import time
 
-from autoscaler.sandbox import Node
 from tests.bench.fleet.cluster import PODS_PER_JOB, jobs_path, pod_name, pods_path
 from tests.bench.fleet.rows import FLEET, GROUPED, INTERVAL, ITEMS_PER_WORKER, job_names
 from tests.bench.fleet.servers import Named, Sizes, meanwhile
 from tests.bench.fleet.specimens import pod_status
+from tests.rigs import Node
 from tests.support.manifests import job
 from tests.support.waiting import eventually
 

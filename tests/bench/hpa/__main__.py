@@ -5,10 +5,10 @@ import asyncio
 import random
 from statistics import mean
 
-from autoscaler.sandbox import Sandbox
 from tests.bench.fleet.servers import Depths, Servers
 from tests.bench.hpa.adapter import registered_adapter
 from tests.bench.hpa.race import BURSTS, SIDES, Race
+from tests.rigs import Sandbox
 
 # Only so that a round can follow another. It has no bearing on growth, and ours is off too.
 _NO_WINDOW = "--horizontal-pod-autoscaler-downscale-stabilization=0s"

@@ -1,6 +1,6 @@
 """Pods run and time waited when launching real containers. docs/benchmarks.md has the method.
 
-Run it as `python -m autoscaler.sandbox.realnode -m tests.bench.launch.bursts`.
+Run it as `python -m tests.rigs.realnode -m tests.bench.launch.bursts`.
 """
 
 import argparse
@@ -9,9 +9,9 @@ import random
 import statistics
 import time
 
-from autoscaler.sandbox import IN_CLUSTER_CONTROLLERS, RealNode, Sandbox
 from autoscaler.sandbox.work.queue import DEPTH
 from tests.bench.launch.manifests import policy, template
+from tests.rigs import IN_CLUSTER_CONTROLLERS, RealNode, Sandbox
 from tests.support import Api, eventually
 from tests.support.controller import Controllers
 from tests.support.policies import apply_policy

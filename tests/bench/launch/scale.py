@@ -9,11 +9,11 @@ import msgspec
 
 from autoscaler.controller.kinds.job_template import KEEP_SUCCEEDED
 from autoscaler.kube.model.templates import ExpiringJob
-from autoscaler.sandbox import Sandbox
 from tests.bench.fleet.cluster import job_name, jobs_path, pods_path
 from tests.bench.fleet.process import running_controller
 from tests.bench.fleet.servers import DEPTH, Depths, Servers, in_parallel, meanwhile
 from tests.bench.launch.manifests import policy, template
+from tests.rigs import Sandbox
 from tests.support import eventually, policy_configmap
 
 WORKERS = 32

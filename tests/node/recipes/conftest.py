@@ -6,10 +6,10 @@ from contextlib import closing
 import pytest
 
 from autoscaler.sandbox import install
-from autoscaler.sandbox.realnode.network import NODE_ADDRESS
 from autoscaler.sandbox.servers.processes import Processes
 from tests.node.recipes.programs import RABBITMQ
 from tests.node.recipes.recipe_run import RecipeRun
+from tests.rigs.realnode.network import NODE_ADDRESS
 from tests.support.recipes import RedisServer
 
 

@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 
 from autoscaler.sandbox import install
-from autoscaler.sandbox.realnode.isolation import run
 from autoscaler.sandbox.servers.programs import cache_directory
+from tests.rigs.realnode.isolation import run
 from tests.support.debian import debian_program
 from tests.support.recipes import REDIS, REDIS_EXPORTER
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import yaml
 
-from autoscaler.sandbox.realnode.busybox import IMAGE
-from autoscaler.sandbox.realnode.network import NODE_ADDRESS
 from autoscaler.sandbox.servers.programs import cache_directory
 from tests.node.recipes.programs import libraries
+from tests.rigs.realnode.busybox import IMAGE
+from tests.rigs.realnode.network import NODE_ADDRESS
 from tests.support.debian import debian_program
 from tests.support.recipes import RECIPES, REDIS_EXPORTER, pod_template
 

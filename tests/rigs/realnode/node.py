@@ -8,20 +8,20 @@ from typing import Any
 from yarl import URL
 
 from autoscaler.sandbox.pods.api import NodePod
-from autoscaler.sandbox.pods.follower import PodFollower
-from autoscaler.sandbox.realnode import network
-from autoscaler.sandbox.realnode.daemons import import_image, start_daemons
-from autoscaler.sandbox.realnode.isolation import require_isolated
-from autoscaler.sandbox.realnode.queue_server import QueueServer
 from autoscaler.sandbox.sandbox import Sandbox
 from autoscaler.sandbox.work.ledger import PodHistory
 from autoscaler.sandbox.work.queue import Queue
+from tests.rigs.realnode import network
+from tests.rigs.realnode.daemons import import_image, start_daemons
+from tests.rigs.realnode.isolation import require_isolated
+from tests.rigs.realnode.queue_server import QueueServer
+from tests.rigs.work import AuditedNode
 
 
-class RealNode(PodFollower):
+class RealNode(AuditedNode):
     """A real scheduler, kubelet and containerd for the pods of all namespaces, with queues and a ledger.
 
-    It runs only under `python -m autoscaler.sandbox.realnode`, and once in each such run: its containers
+    It runs only under `python -m tests.rigs.realnode`, and once in each such run: its containers
     end with the namespaces. Pods' times are those at which a watch shows each step.
     """
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from aiohttp import web
 
-from autoscaler.sandbox.realnode.busybox import IMAGE
-from autoscaler.sandbox.realnode.network import NODE_ADDRESS
 from autoscaler.sandbox.work.ledger import Attempt, PodHistory
 from autoscaler.sandbox.work.queue import Queue
+from tests.rigs.realnode.busybox import IMAGE
+from tests.rigs.realnode.network import NODE_ADDRESS
 
 _POLL_SECONDS = 0.5
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from autoscaler.sandbox.errors import SandboxError
 from autoscaler.sandbox.sandbox import Sandbox
-from autoscaler.sandbox.standin.base_node import BaseNode
-from autoscaler.sandbox.standin.status import PodStep, unschedulable
+from autoscaler.sandbox.standin.status import PodStep
 from autoscaler.sandbox.standin.worker import TERMINATED, PodProcess
+from tests.rigs.node import SteerableNode
 
 
-class ManualNode(BaseNode):
+class ManualNode(SteerableNode):
     """A node that moves a pod only when told to. A call takes earlier steps too, and returns once written.
 
     It finishes deletions by itself, unless `hold_deletions` keeps pods terminating until `remove`.
@@ -22,7 +22,7 @@ class ManualNode(BaseNode):
     def refuse(self, *names: str) -> None:
         """Mark pods Unschedulable."""
         for name in names:
-            self._call(self._api.patch_status(self._call(self._find(name)).pod.metadata, unschedulable()))
+            self._call(self._mark_unschedulable(self._call(self._find(name))))
 
     def bind(self, *names: str) -> None:
         self._move(names, None)

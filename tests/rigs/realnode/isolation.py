@@ -30,7 +30,7 @@ _PRIVATE_FOLDERS = ("/run", "/var/lib", "/var/log")
 _MARK = Path("/run/batch-autoscaler-isolated")
 _TEMPORARY = Path("/run/tmp")
 _NAMESPACES = ("--mount", "--pid", "--fork", "--mount-proc", "--net", "--uts", "--ipc")
-_FIRST_PROCESS = "from autoscaler.sandbox.realnode.isolation import first_process; first_process()"
+_FIRST_PROCESS = "from tests.rigs.realnode.isolation import first_process; first_process()"
 
 
 def run_isolated(command: Sequence[str]) -> int:
@@ -78,7 +78,7 @@ def require_isolated() -> None:
     if not _MARK.exists():
         raise SandboxError(
             "The real node runs only in namespaces of its own. "
-            "Start this with `python -m autoscaler.sandbox.realnode` in place of `python`."
+            "Start this with `python -m tests.rigs.realnode` in place of `python`."
         )
 
 

@@ -1,9 +1,9 @@
-"""`python -m autoscaler.sandbox.realnode ARGUMENTS` is `python ARGUMENTS`, where a real node can run."""
+"""`python -m tests.rigs.realnode ARGUMENTS` is `python ARGUMENTS`, where a real node can run."""
 
 import sys
 
 from autoscaler.sandbox.errors import SandboxError
-from autoscaler.sandbox.realnode.isolation import run_isolated
+from tests.rigs.realnode.isolation import run_isolated
 
 try:
     sys.exit(run_isolated([sys.executable, *sys.argv[1:]]))

@@ -16,8 +16,9 @@ from aiohttp import web
 from yarl import URL
 
 from autoscaler.sandbox.background import Background
-from autoscaler.sandbox.network import faults
-from autoscaler.sandbox.network.faults import (
+from autoscaler.sandbox.sandbox import Sandbox
+from tests.rigs import faults
+from tests.rigs.faults import (
     Computed,
     DelayWatch,
     Expire,
@@ -30,7 +31,6 @@ from autoscaler.sandbox.network.faults import (
     Silence,
     Slow,
 )
-from autoscaler.sandbox.sandbox import Sandbox
 
 _HOP_HEADERS = {"connection", "content-length", "host", "keep-alive", "transfer-encoding"}
 _EXPIRED_EVENT = b'{"type":"ERROR","object":' + faults.gone().body + b"}\n"

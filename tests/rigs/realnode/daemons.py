@@ -5,11 +5,11 @@ import shutil
 from pathlib import Path
 
 from autoscaler.sandbox.pods.api import NODE_NAME
-from autoscaler.sandbox.realnode import busybox
-from autoscaler.sandbox.realnode.isolation import CNI_PLUGINS, run
-from autoscaler.sandbox.realnode.network import CNI_CONFIG, NODE_ADDRESS
 from autoscaler.sandbox.sandbox import Sandbox
 from autoscaler.sandbox.servers.programs import KUBERNETES_VERSION, install
+from tests.rigs.realnode import busybox
+from tests.rigs.realnode.isolation import CNI_PLUGINS, run
+from tests.rigs.realnode.network import CNI_CONFIG, NODE_ADDRESS
 
 # Private to the namespaces, like all of /run and /var/lib.
 _FOLDER = Path("/run/node")

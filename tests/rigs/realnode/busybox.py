@@ -7,7 +7,7 @@ import platform
 import tarfile
 from collections.abc import Mapping
 
-from autoscaler.sandbox.realnode.isolation import BUSYBOX
+from tests.rigs.realnode.isolation import BUSYBOX
 
 IMAGE = "localhost/busybox:sandbox"
 

@@ -8,7 +8,7 @@ from typing import Any
 from yarl import URL
 
 from autoscaler.sandbox.errors import SandboxError
-from autoscaler.sandbox.realnode.isolation import run
+from tests.rigs.realnode.isolation import run
 
 NODE_ADDRESS = "10.88.0.1"
 API_SERVICE = ("10.0.0.1", 443)

@@ -1,1 +1,0 @@
-"""Faults on the way to a server."""
