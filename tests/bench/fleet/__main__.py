@@ -4,10 +4,12 @@ import argparse
 import asyncio
 import sys
 import time
+from contextlib import ExitStack
 
 from tests.bench.fleet import rows, tenants
 from tests.bench.fleet.cluster import Cluster
 from tests.bench.fleet.pods import pods
+from tests.bench.fleet.revisions import environment_of, is_revision
 from tests.bench.fleet.servers import Servers
 from tests.rigs import FAST_CONTROLLER_MANAGER, Sandbox
 
@@ -22,6 +24,7 @@ _SCRAPE_INTERVAL = 0.53
 def parse_options():
     parser = argparse.ArgumentParser(prog="python -m tests.bench.fleet", description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(CASES)}; default: all")
+    parser.add_argument("--beside", metavar="REVISION", help="also run each case on this Git revision")
     for flag, default, meaning in (
         ("small", 1000, "Jobs in the small fleet"),
         ("large", 10_000, "Jobs in the large fleet"),
@@ -39,6 +42,8 @@ def parse_options():
     options = parser.parse_args()
     if unknown := set(options.cases) - set(CASES):
         parser.error(f"no such case: {', '.join(sorted(unknown))}")
+    if options.beside and not is_revision(options.beside):
+        parser.error(f"no such revision: {options.beside}")
     if not 0 < options.small < options.large <= 100_000 or not all(
         0 < count <= 1000 for count in (options.namespaces, options.tenants)
     ):
@@ -46,7 +51,7 @@ def parse_options():
     return options
 
 
-async def run(sandbox, options):
+async def run(sandbox, options, environments):
     async with Servers(sandbox) as servers:
         cluster = Cluster(servers)
         await cluster.make_originals()
@@ -54,23 +59,26 @@ async def run(sandbox, options):
         print(
             f"As JSON, a Job is {job:,} bytes and a pod {pod:,}.\n\n| Case | Goal | Measured |\n|---|---|---|"
         )
-        bench = rows.Bench(cluster, options)
+        benches = {label: rows.Bench(cluster, options, env) for label, env in environments.items()}
         for name, case in CASES.items():
-            if name in (options.cases or CASES):
-                print(f"{time.strftime('%X')} {name}", file=sys.stderr)
+            for label, bench in benches.items() if name in (options.cases or CASES) else ():
+                print(f"{time.strftime('%X')} {label}{name}", file=sys.stderr)
                 await cluster.clear()
                 async for row in case(bench):
-                    print(f"| {' | '.join(row)} |", flush=True)
+                    print(f"| {label}{' | '.join(row)} |", flush=True)
 
 
 def main():
-    options = parse_options()
-    with Sandbox(
-        controllers=("job",),
-        controller_manager_flags=FAST_CONTROLLER_MANAGER,
-        scrape_interval=_SCRAPE_INTERVAL,
-    ) as sandbox:
-        asyncio.run(run(sandbox, options))
+    options, environments = parse_options(), {"": None}
+    with ExitStack() as stack:
+        if options.beside:
+            environments[f"At {options.beside}: "] = stack.enter_context(environment_of(options.beside))
+        sandbox = Sandbox(
+            controllers=("job",),
+            controller_manager_flags=FAST_CONTROLLER_MANAGER,
+            scrape_interval=_SCRAPE_INTERVAL,
+        )
+        asyncio.run(run(stack.enter_context(sandbox), options, environments))
 
 
 if __name__ == "__main__":

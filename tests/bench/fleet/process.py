@@ -88,10 +88,10 @@ class Measured:
 
 
 @asynccontextmanager
-async def running_controller(servers, *flags):
+async def running_controller(servers, *flags, env=None):
     sandbox, started_at = servers.sandbox, time.monotonic()
     connections = ("--kubeconfig", sandbox.kubeconfig, "--prometheus-url", sandbox.prometheus_url)
-    controller = Subprocess((*connections, "--metrics-bind-address", "127.0.0.1:0", *flags))
+    controller = Subprocess((*connections, "--metrics-bind-address", "127.0.0.1:0", *flags), env)
     try:
         measured = Measured(servers, await controller.started(), started_at)
         print(f"{time.strftime('%X')} the controller is process {controller.process.pid}", file=sys.stderr)

@@ -35,7 +35,8 @@ def job_names(count, first=0):
 
 
 class Bench:
-    def __init__(self, cluster, options):
+    def __init__(self, cluster, options, env=None):
+        self.env = env  # Chooses another revision's controller.
         self.cluster = cluster
         self.servers = cluster.servers
         self.options = options
@@ -45,7 +46,9 @@ class Bench:
     @asynccontextmanager
     async def controller(self, *flags):
         self.cluster.watched = True
-        async with running_controller(self.servers, "--kube-api-qps", 500, *flags) as controller:
+        async with running_controller(
+            self.servers, "--kube-api-qps", 500, *flags, env=self.env
+        ) as controller:
             yield controller
         self.cluster.watched = False
 
