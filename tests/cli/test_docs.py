@@ -85,10 +85,7 @@ def test_a_wrong_line_is_caught(markdown):
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_flag_and_variable_is_documented(name):
     text = (ROOT / "docs" / "commands.md").read_text()
-    if name == "simulate":
-        own = (ROOT / "docs" / "simulator.md").read_text()
-    else:
-        own = text.partition(f"\n## {name}\n")[2].partition("\n## ")[0]
+    own = text.partition(f"\n## {name}\n")[2].partition("\n## ")[0]
     assert own
     shared = text.partition("\n## Shared flags\n")[2].partition("\n## ")[0]
     documented = set(re.findall(r"[-\w]+", own + shared))

@@ -1,4 +1,4 @@
-"""Every shape of Job gets the right size and a reason. docs/job-shapes.md has the table."""
+"""Every shape of Job gets the right size and a reason. docs/reasons.md explains each reason."""
 
 import asyncio
 

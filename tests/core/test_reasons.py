@@ -16,5 +16,5 @@ def test_every_reason_and_event_is_documented_once():
 
 
 def test_the_stages_are_documented_in_order():
-    documented = re.findall(r"^\|[\w ]+\| `(\w+)` \|", (DOCS / "architecture.md").read_text(), re.MULTILINE)
+    documented = re.findall(r"^\|[\w ]+\| `(\w+)` \|", (DOCS / "reasons.md").read_text(), re.MULTILINE)
     assert documented == list(Step)

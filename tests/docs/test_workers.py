@@ -1,4 +1,4 @@
-"""docs/workers.md and the README: their manifests are whole, and start workers when items wait."""
+"""The manifests in the README and in the pages on workers are whole, and start workers when items wait."""
 
 import re
 from pathlib import Path
@@ -15,8 +15,16 @@ def blocks(page):
     return re.findall(r"^```yaml\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
 
 
+def without_the_gate(manifest):
+    """The page says that the gated Job's manifest also works as a plain Job."""
+    plain, removed = re.subn(r" *schedulingGates: .*\n", "", manifest)
+    assert removed == 1
+    return plain
+
+
 async def test_each_way_to_run_workers_works_as_shown(api, chart_account, gauges, controllers, tmp_path):
-    shown = blocks("docs/workers.md") + blocks("README.md")
+    shown = blocks("docs/workers.md") + blocks("docs/launching.md") + blocks("README.md")
+    shown.append(without_the_gate(shown[0]).replace("thumbnails", "reports"))
     (tmp_path / "all.yaml").write_text("---\n".join(shown))
     outcome = await run("validate", tmp_path / "all.yaml")
     assert (outcome.code, outcome.err) == (0, "")

@@ -71,7 +71,7 @@ def leaves(model, prefix=""):
             yield path, field
 
 
-@pytest.mark.parametrize(("page", "model"), [("policies.md", Policy), ("configuration.md", OperatorConfig)])
+@pytest.mark.parametrize(("page", "model"), [("policies.md", Policy), ("install.md", OperatorConfig)])
 def test_the_manual_lists_every_field_with_its_default(page, model):
     table = (ROOT / "docs" / page).read_text().split("## Fields")[1].split("\n## ")[0]
     documented = dict(re.findall(r"^\| `(.+?)` \| (.+?) \|", table, re.MULTILINE))

@@ -59,7 +59,7 @@ replicas: 2
 podDisruptionBudget:
   enabled: true
 
-# Enough for 1,000 namespaces or 10,000 Jobs; see docs/sizing.md.
+# Enough for 1,000 namespaces or 10,000 Jobs; see docs/operations.md#sizing.
 # No limits: memory follows the number of pods watched, and a throttled leader drains late.
 resources:
   requests:
