@@ -70,6 +70,38 @@ budget:
   weight: 2.5
 dryRun: true
 """
+_SEVERAL_QUEUES = """\
+version: 1
+target: {kind: CronJob, name: render, launch: true}
+queues:
+  - name: urgent
+    depth: sum(ready{queue="größe"})
+    inFlight: sum by (pod) (busy{queue="größe"})
+    throughput: sum(rate(done_total[2m]))
+    source: mimir
+    onMissingSeries: zero
+    heartbeat: up{job="rabbitmq"}
+    maxAge: 2m
+    lag: 30s
+    goal:
+      maxWait: 2m
+      percentile: 95
+  - name: bulk
+    depth: sum(ready{queue="bulk"})
+    goal:
+      itemsPerWorker: 20
+combine: max
+spare: 2
+max: 50
+schedule:
+  - cron: 0 22 * * fri
+    end: 0 6 * * mon
+    timezone: America/New_York
+    max: 5
+budget:
+  name: gpus
+  cost: 2
+"""
 
 
 def _least_with(**lines):
@@ -102,6 +134,20 @@ POLICIES = {
     "a query over lines": _least_with(queue="\n  depth: |\n    sum(a) # ready\n      + sum(b)"),
     "a folded query": _least_with(queue="\n  depth: >-\n    sum(a)\n    + sum(b)"),
     "a cron with ?": _least_with(schedule='[{cron: "0  8 ? * 1", duration: 1w, timezone: utc, min: 1}]'),
+    "several queues": _SEVERAL_QUEUES,
+    "launching": _least_with(target="{kind: CronJob, name: render, launch: true}"),
+    "launching long-lived workers": _least_with(
+        target="{kind: cj, selector: team=a, launch: yes}", worker="{lifetime: long-lived}", spare='"1"'
+    ),
+    "queues for each target": _least_with(
+        target="{kind: Job, selector: app=import}",
+        queue=None,
+        goal=None,
+        queues="""
+  - {name: a, depth: a, seriesLabel: queue, targetLabel: example.com/queue, goal: {itemsPerWorker: 1}}
+  - {name: b, depth: b, seriesLabel: topic, targetLabel: example.com/queue, goal: {itemsPerWorker: 2}}""",
+    ),
+    "a window that a macro ends": _least_with(schedule='[{cron: "0 18 * * *", end: "@daily", min: 1}]'),
 }
 
 CONFIGS = {
@@ -156,7 +202,63 @@ budgets:
         maxWeight: 4
       research-*: {}
 """,
+    "tokens and a namespace's limit": """\
+version: 1
+sources:
+  client:
+    url: https://client.example.com
+    oauth2:
+      tokenUrl: https://issuer.example.com/token
+      clientId: autoscaler
+      clientSecretFile: /var/run/secrets/oauth2/secret
+      secretInForm: true
+      scopes: [metrics.read, openid]
+      params:
+        audience: prometheus
+      caFile: /tls/issuer.pem
+  inline:
+    url: https://inline.example.com
+    oauth2:
+      tokenUrl: https://issuer.example.com/token
+      clientId: "0123"
+      clientSecret: "sécret: #1"
+  google:
+    url: https://google.example.com
+    google:
+  scoped:
+    url: https://scoped.example.com
+    google:
+      scope: https://scopes.example.com/monitoring
+  azure:
+    url: https://azure.example.com
+    azure: {}
+  sovereign:
+    url: https://sovereign.example.com
+    azure:
+      scope: https://scopes.example.com/.default
+      clientId: client-1
+      tenantId: tenant-1
+budgets:
+  gpus:
+    limit: 64
+    namespaces:
+      training:
+        limit: 16.5
+""",
 }
+
+# For `import`.
+HPA = """\
+apiVersion: autoscaling/v2
+kind: HorizontalPodAutoscaler
+metadata: {name: web}
+spec:
+  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}
+  maxReplicas: 5
+  metrics:
+    - type: External
+      external: {metric: {name: depth}, target: {type: AverageValue, averageValue: "10"}}
+"""
 
 
 def _pasted(text):

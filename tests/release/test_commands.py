@@ -9,7 +9,7 @@ import typer
 
 from autoscaler import __version__
 from autoscaler.cli.app import app
-from tests.release.documents import POLICIES
+from tests.release.documents import HPA, POLICIES
 from tests.release.pins import fields, hold, members, shape
 from tests.support.command_line import invoke
 
@@ -59,6 +59,8 @@ def files(tmp_path, monkeypatch):
     (tmp_path / "good.yaml").write_text(POLICIES["the least"])
     (tmp_path / "wait.yaml").write_text(POLICIES["a wait"])
     (tmp_path / "bad.yaml").write_text(POLICIES["the least"] + "maximum: 3\n")
+    (tmp_path / "launch.yaml").write_text(POLICIES["launching"])
+    (tmp_path / "hpa.yaml").write_text(HPA)
     (tmp_path / "trace.csv").write_text("arrival,duration\n0,10\n5,10\n")
 
 
@@ -92,6 +94,12 @@ def test_exit_codes(files):
         "simulate good.yaml --trace trace.csv",
         "simulate good.yaml --trace absent.csv",
         "simulate bad.yaml --trace trace.csv",
+        "simulate good.yaml --trace trace.csv --gated",
+        "simulate launch.yaml --trace trace.csv",
+        "import",
+        "import hpa.yaml",
+        "import absent.yaml",
+        "import hpa.yaml absent.yaml",
     ]
     hold("exit_codes", {line: invoke(*line.split()).code for line in lines})
 
@@ -102,6 +110,7 @@ def test_json_keys(files):
         "validate bad.yaml --json",
         "simulate good.yaml --trace trace.csv --json",
         "simulate good.yaml wait.yaml --trace trace.csv --baseline --json",
+        "simulate launch.yaml --trace trace.csv --baseline --json",
     ]
     hold("json_keys", {line: shape(invoke(*line.split()).json) for line in lines})
 

@@ -42,8 +42,12 @@ def test_configs():
 
 
 @pytest.mark.parametrize("way", SAVED)
-def test_files_as_people_save_them(way):
-    policy, operator = POLICIES["every field"], CONFIGS["every field"]
+@pytest.mark.parametrize(
+    ("policy", "operator"),
+    [("every field", "every field"), ("several queues", "tokens and a namespace's limit")],
+)
+def test_files_as_people_save_them(way, policy, operator):
+    policy, operator = POLICIES[policy], CONFIGS[operator]
     assert validated(SAVED[way](policy)) == validated(policy.encode())
     assert parse_policy(SAVED[way](policy)) == parse_policy(policy)
     assert config(SAVED[way](operator)) == config(operator.encode())

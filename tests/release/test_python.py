@@ -47,6 +47,10 @@ def test_names_signatures_and_fields():
     hold("python", {each.__name__: signature(each) for each in callables} | {"Policy": attributes(policy)})
 
 
+def test_the_fields_of_a_policy_with_several_queues():
+    hold("python_queues", attributes(parse_policy(POLICIES["several queues"])))
+
+
 def test_errors():
     with pytest.raises(PolicyError) as raised:
         parse_policy(POLICIES["the least"] + "maximum: 3\n", "p.yaml")

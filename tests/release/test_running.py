@@ -1,11 +1,13 @@
 """A running controller, seen only from outside."""
 
+import re
 import signal
 
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.release.pins import hold, members, shape
+from tests.release.workloads import add_template, gated_job, launching
 from tests.support import eventually, job
 from tests.support.command_line import run
 from tests.support.policies import apply_policy, quick_policy
@@ -64,6 +66,9 @@ async def test_routes_metrics_json_events_and_logs(
     hold("stages", members(stage["stage"] for stage in target["decisions"][-1]["stages"]))
     [lease] = api.list("leases", labelSelector="batch-autoscaler/lease")
     assert lease["metadata"]["name"] == "batch-autoscaler"
+    assert lease["metadata"]["labels"]["batch-autoscaler/lease"] == "true"
+    assert lease["metadata"]["annotations"]["batch-autoscaler/leader-pod"] == f"{namespace}/replica-0"
+    assert lease["metadata"]["annotations"]["batch-autoscaler/leader-port"] == str(controller.port)
 
     api.create(job("by-hand", completions=7))
     scale = ("scale", "--kubeconfig", proxied_kubeconfig, "--replicas", 4)
@@ -80,3 +85,38 @@ async def test_routes_metrics_json_events_and_logs(
     controller.process.send_signal(signal.SIGTERM)
     await eventually(controller.process.poll, equals=0)
     hold("logs", {event: members(controller.logs(event)[0]) for event in _KEPT_LOGS})
+
+
+async def test_what_gates_launching_and_several_queues_report(api, gauges, chart_account, controllers):
+    chart_account.allow_launching(api)
+    for name, value in {"depth": 2, "busy": 0}.items():
+        gauges.set(name, value)
+    await gauges.visible()
+    api.create(gated_job(completions=70))
+    add_template(api)
+    queue = {"depth": "depth", "inFlight": "busy", "goal": {"itemsPerWorker": 1}}
+    queues = [{"name": name, **queue} for name in ("urgent", "bulk")]
+    several = {"target": {"kind": "Job", "name": "work"}, "queues": queues, "spare": 1, "max": 20}
+    apply_policy(api, several, key="work.yaml")
+    apply_policy(api, launching("depth", "busy"), key="render.yaml")
+    controller = await controllers.spawn()
+    for name, workers in (("work", 5), ("render", 2)):
+        await eventually(
+            lambda name=name: controller.metric("current_workers", target_name=name), equals=workers
+        )
+        await eventually(lambda name=name: "ScaledUp" in [each["reason"] for each in api.events(name)])
+    await eventually(lambda: controller.metric("launched_jobs_total"), equals=2)
+
+    families = metrics((await controller.get("/metrics")).text)
+    added = re.compile("batch_autoscaler_(target_info|gated_|launched_|failed_jobs|named_queue_)")
+    hold("metrics_of_ways", {name: family for name, family in families.items() if added.match(name)})
+    found = {}
+    for name in ("work", "render"):
+        target = await controller.target(name)
+        found[name] = {
+            "keys": shape({key: target[key] for key in ("queue", "queues", "workers", "size")}),
+            "stages": members(stage["stage"] for stage in target["decisions"][-1]["stages"]),
+            "queries": target["decisions"][-1]["queries"],
+            **{key: target[key] for key in ("kind", "mode", "gated")},
+        }
+    hold("status_of_ways", found)
