@@ -17,6 +17,7 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+          fetch-depth: 0 # The upgrade test runs a past release from git's history.
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
