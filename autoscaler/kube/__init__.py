@@ -1,5 +1,9 @@
 """Talking to Kubernetes: client, discovery, watches, resizing, Events and leader election."""
 
+# Every import below is there to be used from this package.
+# ruff: noqa: F401
+# mypy: implicit-reexport
+
 from autoscaler.kube.connection.client import FIELD_MANAGER, KubeClient
 from autoscaler.kube.connection.limiter import Priority, RateLimiter
 from autoscaler.kube.connection.replies import ApiRequest, Guard
@@ -58,64 +62,3 @@ from autoscaler.kube.resizing.resizer import (
 from autoscaler.kube.resizing.scale_client import ScaleClient
 from autoscaler.kube.shared_watch import NamespaceWatch, SharedStream
 from autoscaler.kube.watch import Watch
-
-__all__ = [
-    "CONFIG_MAPS",
-    "CRON_JOBS",
-    "DELETION_COST",
-    "EVENTS",
-    "FIELD_MANAGER",
-    "JOBS",
-    "LEASES",
-    "PODS",
-    "AmbiguousKind",
-    "ApiRequest",
-    "CachedDiscovery",
-    "ConfigMap",
-    "Conflict",
-    "CredentialsError",
-    "Discovery",
-    "EventRecorder",
-    "EventType",
-    "Forbidden",
-    "Gone",
-    "Guard",
-    "Hpa",
-    "Invalid",
-    "Job",
-    "JobResizer",
-    "KubeClient",
-    "KubeError",
-    "KubeObject",
-    "LabelSelector",
-    "LeaderElection",
-    "Lease",
-    "LeaseTimings",
-    "Metadata",
-    "NamespaceWatch",
-    "NotFound",
-    "NotScalable",
-    "ObjectRef",
-    "Pod",
-    "Priority",
-    "RateLimiter",
-    "Resizer",
-    "Resource",
-    "Scale",
-    "ScaleClient",
-    "ScaleEndpoint",
-    "ScaleResizer",
-    "ScaleResolver",
-    "SharedStream",
-    "Size",
-    "StatefulSet",
-    "Transient",
-    "Unauthorized",
-    "UnknownKind",
-    "Watch",
-    "WriteRefused",
-    "is_older",
-    "remove_gate",
-    "selector_string",
-    "set_deletion_cost",
-]

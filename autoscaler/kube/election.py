@@ -60,9 +60,9 @@ class LeaderElection:
         *,
         labels: Mapping[str, str] | None = None,
         annotations: Mapping[str, str] | None = None,
-        on_gain: Callable[[], None] | None = None,
-        on_loss: Callable[[], None] | None = None,
-        on_error: Callable[[KubeError], None] | None = None,
+        on_gain: Callable[[], None] = lambda: None,
+        on_loss: Callable[[], None] = lambda: None,
+        on_error: Callable[[KubeError], None] = lambda error: None,
         timings: LeaseTimings | None = None,
         clock: Callable[[], float] = _steady_clock,
     ) -> None:
@@ -70,7 +70,6 @@ class LeaderElection:
         self.identity = f"{identity}_{secrets.token_hex(6)}"
         self.leading = asyncio.Event()
         """Set while we lead. It can lag `is_leader` by a turn of the event loop."""
-        self.last_error: KubeError | None = None
         self._client = client
         self._namespace = namespace
         self._name = name
@@ -110,21 +109,16 @@ class LeaderElection:
         """Returns how long to wait for the next."""
         timings = self._timings
         try:
-            try:
-                async with asyncio.timeout(timings.request_timeout):
-                    await self._campaign()
-            except TimeoutError:
-                raise Transient(
-                    f"no answer about Lease {self._name} in {timings.request_timeout:g}s"
-                ) from None
+            async with asyncio.timeout(timings.request_timeout):
+                await self._campaign()
+        except TimeoutError:
+            self._on_error(Transient(f"no answer about Lease {self._name} in {timings.request_timeout:g}s"))
+            return timings.poll_every
         except Conflict:
             return timings.poll_every
         except KubeError as error:
-            self.last_error = error
-            if self._on_error:
-                self._on_error(error)
+            self._on_error(error)
             return max(timings.poll_every, min(error.retry_after or 0.0, timings.valid_for))
-        self.last_error = None
         return timings.renew_every if self.is_leader() else timings.poll_every
 
     async def _campaign(self) -> None:
@@ -200,8 +194,7 @@ class LeaderElection:
         self._expiry = asyncio.get_running_loop().call_later(left, self._step_down)
         if not self.leading.is_set():
             self.leading.set()
-            if self._on_gain:
-                self._on_gain()
+            self._on_gain()
 
     def _step_down(self) -> None:
         self._valid_until = -math.inf
@@ -209,8 +202,7 @@ class LeaderElection:
             self._expiry.cancel()
         if self.leading.is_set():
             self.leading.clear()
-            if self._on_loss:
-                self._on_loss()
+            self._on_loss()
 
     async def _release(self) -> None:
         async def attempt() -> None:

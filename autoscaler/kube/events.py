@@ -54,7 +54,7 @@ class EventRecorder:
         instance: str = "",
         max_queued: int = 10_000,
         flush_timeout: float = 2.0,
-        on_error: Callable[[KubeError], None] | None = None,
+        on_error: Callable[[KubeError], None] = lambda error: None,
     ) -> None:
         self._queued = 0
         self._client = client
@@ -119,8 +119,7 @@ class EventRecorder:
                     # Safe to repeat: the name is fixed, and the count is absolute.
                     await retrying_transient(3)(self._send, event, occurrences, name)
                 except KubeError as error:
-                    if self._on_error:
-                        self._on_error(error)
+                    self._on_error(error)
             self._work.clear()
             self._idle.set()
 

@@ -14,9 +14,8 @@ from typing import Any, NoReturn, TypeVar
 import msgspec
 
 from autoscaler.kube.connection.client import KubeClient
-from autoscaler.kube.connection.replies import ApiRequest, decode
 from autoscaler.kube.errors import Forbidden, Gone, KubeError
-from autoscaler.kube.model.objects import KubeObject, Narrow, is_older
+from autoscaler.kube.model.objects import KubeObject, is_older
 from autoscaler.kube.model.resources import Resource
 from autoscaler.kube.watch import Watch
 
@@ -24,19 +23,6 @@ T = TypeVar("T", bound=KubeObject)
 
 _LISTS_AT_ONCE = 4
 _ASK_AGAIN_FOR_RIGHTS = 60.0
-
-
-class _Place(Narrow, frozen=True):
-    """Where and when an object changed."""
-
-    resource_version: str
-    namespace: str = ""
-
-
-class _Placed(Narrow, frozen=True):
-    """All that is read of an object before it is known to concern us."""
-
-    metadata: _Place
 
 
 class SharedStream(Watch[KubeObject]):
@@ -64,6 +50,7 @@ class SharedStream(Watch[KubeObject]):
             on_delete=lambda uid, item: None,
             on_error=self._failed,
             on_current=self._resumed,
+            known_uids=tuple,
             silence_timeout=silence_timeout,
         )
         self.members: dict[str, list[NamespaceWatch[Any]]] = {}
@@ -72,7 +59,6 @@ class SharedStream(Watch[KubeObject]):
         """Set while it has a version to follow from, or is known to be forbidden."""
         self.list_slots = asyncio.Semaphore(_LISTS_AT_ONCE)
         self._report, self._report_current = on_error, on_current
-        self._reading = ApiRequest("read", str(resource))
 
     async def _list(self) -> None:
         """Only to learn the present version."""
@@ -84,7 +70,7 @@ class SharedStream(Watch[KubeObject]):
         self._become_current()
 
     def _deliver(self, raw: msgspec.Raw, *, deleted: bool) -> tuple[str, str]:
-        place = decode(raw, _Placed, self._reading).metadata
+        place = self._identify(raw)
         for member in tuple(self.members.get(place.namespace, ())):
             member.receive(raw, place.resource_version, deleted=deleted)
         return "", place.resource_version

@@ -33,6 +33,7 @@ _STABLE_SECONDS = 2.0
 _EXPECTED_WITHIN = 0.75
 # How long a list may keep the event loop at a time.
 _LIST_SLICE = 0.005
+MAX_BACKOFF = 8.0
 
 
 class _WatchEvent(msgspec.Struct, gc=False):
@@ -48,15 +49,16 @@ class _Bookmark(msgspec.Struct):
     metadata: ListMetadata
 
 
-class _Identifiers(msgspec.Struct, rename="camel"):
-    """An object's UID and version."""
+class _Identifiers(msgspec.Struct, rename="camel", gc=False):
+    """Which object changed, where, and to which version."""
 
     uid: str
     resource_version: str
+    namespace: str = ""
 
 
-class _Identified(msgspec.Struct):
-    """The least that can be read of an object that fails to decode."""
+class _Identified(msgspec.Struct, gc=False):
+    """All that is read of an object that may not concern us, or that fails to decode."""
 
     metadata: _Identifiers
 
@@ -66,8 +68,8 @@ class Watch(Generic[T]):
 
     A list reports every object as changed, and then what vanished, with None for the final object; so a
     name's new owner may be reported before its old one is deleted. An object that stops matching the
-    selector counts as deleted. `known_uids` gives the UIDs that the caller holds from this watch, and
-    saves keeping them twice. An exception from a callback ends `run`.
+    selector counts as deleted. `known_uids` gives the UIDs that the caller holds from this watch.
+    An exception from a callback ends `run`.
     """
 
     def __init__(
@@ -81,11 +83,10 @@ class Watch(Generic[T]):
         *,
         on_change: Callable[[T], None],
         on_delete: Callable[[str, T | None], None],
-        on_error: Callable[[KubeError], None] | None = None,
-        on_current: Callable[[], None] | None = None,
-        known_uids: Callable[[], Iterable[str]] | None = None,
+        on_error: Callable[[KubeError], None],
+        on_current: Callable[[], None],
+        known_uids: Callable[[], Iterable[str]],
         silence_timeout: float = 30.0,
-        max_backoff: float = 8.0,
         page_size: int = PAGE_SIZE,
     ) -> None:
         self.resource = resource
@@ -102,12 +103,11 @@ class Watch(Generic[T]):
         self._metadata_only = metadata_only
         self._on_change = on_change
         self._on_delete = on_delete
-        self._on_error = on_error or (lambda error: None)
-        self._on_current = on_current or (lambda: None)
+        self._on_error = on_error
+        self._on_current = on_current
         self._known_uids = known_uids
-        self._uids: set[str] = set()
+        self._reading = ApiRequest("read", str(resource))
         self._silence = silence_timeout
-        self._max_backoff = max_backoff
         self._page_size = page_size
         self._version: str | None = None
         self._heard_at = 0.0
@@ -120,9 +120,7 @@ class Watch(Generic[T]):
 
     async def run(self) -> NoReturn:
         """Runs until cancelled."""
-        retrying = AsyncRetrying(
-            retry=retry_if_exception_type(KubeError), wait=backoff(0.2, self._max_backoff)
-        )
+        retrying = AsyncRetrying(retry=retry_if_exception_type(KubeError), wait=backoff(0.2, MAX_BACKOFF))
         try:
             while True:
                 await retrying(self._list_and_follow)
@@ -154,7 +152,7 @@ class Watch(Generic[T]):
                 raise
 
     async def _list(self) -> None:
-        vanished = set(self._known_uids() if self._known_uids else self._uids)
+        vanished = set(self._known_uids())
         version = None
         async for page in self._client.pages(
             self.resource,
@@ -175,7 +173,6 @@ class Watch(Generic[T]):
             version = page.metadata.resource_version
             await asyncio.sleep(0)
         for uid in vanished:
-            self._uids.discard(uid)
             self._on_delete(uid, None)
         self._version, self._heard_at = version, time.monotonic()
         self.synced.set()
@@ -234,17 +231,17 @@ class Watch(Generic[T]):
             uid, version = item.metadata.uid, item.metadata.resource_version
         except ValueError as error:
             # One unreadable object must not hide all the others.
-            identifiers = decode(raw, _Identified, ApiRequest("read", str(self.resource))).metadata
+            identifiers = self._identify(raw)
             item, uid, version = None, identifiers.uid, identifiers.resource_version
             self._on_error(Invalid(f"cannot read {self.resource.kind} {uid!r}: {error}"))
         if deleted:
-            self._uids.discard(uid)
             self._on_delete(uid, item)
         elif item is not None:
-            if self._known_uids is None:
-                self._uids.add(uid)
             self._on_change(item)
         return uid, version
+
+    def _identify(self, raw: msgspec.Raw) -> _Identifiers:
+        return decode(raw, _Identified, self._reading).metadata
 
     def _become_current(self) -> None:
         if not self.current:

@@ -143,10 +143,11 @@ async def test_retry_after_is_honoured(proxied, api_proxy, namespace):
     assert second.time - first.time >= 1
 
 
-async def test_a_silent_server_times_out(proxied, api_proxy, namespace):
+async def test_a_silent_server_times_out(proxied, api_proxy, namespace, monkeypatch):
+    monkeypatch.setattr("autoscaler.kube.connection.client.TIMEOUT_SECONDS", 0.2)
     api_proxy.inject(faults.Silence())
     with pytest.raises(kube.Transient, match="timed out"):
-        await proxied.get(JOBS, Job, namespace, "x", attempts=1, timeout=0.2)
+        await proxied.get(JOBS, Job, namespace, "x", attempts=1)
 
 
 async def test_an_echoed_token_is_not_repeated(proxied, api_proxy, sandbox, namespace):
@@ -163,7 +164,8 @@ async def test_the_guard_is_asked_after_waiting_for_the_limiter(proxied, api_pro
     for _ in range(16):
         await proxied.limiter.acquire(Priority.NORMAL, "")
     write = asyncio.create_task(proxied.patch(JOBS, Job, namespace, "x", {}, guard=lambda: leading))
-    await eventually(lambda: proxied.limiter.waiting)
+    await asyncio.sleep(0)  # Nothing suspends the write before it reaches the limiter.
+    assert not write.done()
     leading = False
     proxied.limiter.release()
     with pytest.raises(kube.WriteRefused):

@@ -48,15 +48,16 @@ async def test_one_of_many_leads_and_a_clean_stop_hands_over(client, api, namesp
 async def test_a_cut_off_leader_stops_before_another_starts_and_campaigns_again(
     client, proxied, api_proxy, namespace
 ):
-    log = []
-    first, second = candidate(proxied, namespace, SHORT, log), candidate(client, namespace, SHORT, log)
+    log, errors = [], []
+    first = candidate(proxied, namespace, SHORT, log, on_error=errors.append)
+    second = candidate(client, namespace, SHORT, log)
     async with running(first):
         await first.leading.wait()
         async with running(second):
             with api_proxy.inject(faults.Silence()):
                 await second.leading.wait()
                 assert (log, first.is_leader()) == (["gain", "loss", "gain"], False)
-                assert first.last_error
+                assert "no answer about Lease" in str(errors[0])
         await eventually(first.is_leader)
 
 

@@ -19,7 +19,7 @@ async def order_of_service(limiter, requests):
         await limiter.acquire(Priority.URGENT, "")
     tasks = [asyncio.create_task(request(*each)) for each in requests]
     await asyncio.sleep(0)
-    assert limiter.waiting == len(requests)
+    assert not served
     limiter.release()
     limiter.release()
     await asyncio.gather(*tasks)
@@ -37,8 +37,8 @@ async def test_namespaces_take_turns():
 
 
 async def test_the_rate_holds_after_the_burst():
-    limiter, start = RateLimiter(100, burst=5), time.monotonic()
-    for _ in range(25):
+    limiter, start = RateLimiter(100), time.monotonic()
+    for _ in range(120):
         await limiter.acquire(Priority.NORMAL, "a")
         limiter.release()
     assert time.monotonic() - start >= 0.19
@@ -48,7 +48,7 @@ async def test_stuck_requests_leave_room_for_a_drain():
     limiter = RateLimiter(1e6, concurrency=4)
     stuck = [asyncio.create_task(limiter.acquire(Priority.NORMAL, "a")) for _ in range(9)]
     await asyncio.sleep(0)
-    assert limiter.waiting == 5
+    assert sum(not task.done() for task in stuck) == 5
     await asyncio.wait_for(limiter.acquire(Priority.URGENT, "a"), 10)
     for task in stuck:
         task.cancel()

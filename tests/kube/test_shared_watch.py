@@ -41,7 +41,10 @@ class Shared:
             lambda: None,
             *(self._client, CONFIG_MAPS, ConfigMap, namespace, self._selector),
             on_change=changed,
-            on_delete=lambda uid, _: seen.append(f"-{names[uid]}"),
+            on_delete=lambda uid, _: seen.append(f"-{names.pop(uid)}"),
+            on_error=lambda error: None,
+            on_current=lambda: None,
+            known_uids=names.keys,
             silence_timeout=2.4,
         )
         await self._stack.enter_async_context(running(watch))

@@ -15,14 +15,26 @@ class Log:
 
     def __init__(self, client, namespace, **options):
         self.changed, self.deleted, self.errors = [], [], []
+        uids = set()
+
+        def on_change(item):
+            uids.add(item.metadata.uid)
+            self.changed.append(item.metadata.name)
+
+        def on_delete(uid, final):
+            uids.discard(uid)
+            self.deleted.append((uid, final and final.metadata.name))
+
         self.watch = Watch(
             client,
             CONFIG_MAPS,
             ConfigMap,
             namespace,
-            on_change=lambda item: self.changed.append(item.metadata.name),
-            on_delete=lambda uid, final: self.deleted.append((uid, final and final.metadata.name)),
+            on_change=on_change,
+            on_delete=on_delete,
             on_error=self.errors.append,
+            on_current=lambda: None,
+            known_uids=lambda: uids,
             **options,
         )
 
@@ -46,10 +58,11 @@ async def test_lists_in_pages_then_follows(proxied, api_proxy, api, namespace):
     assert len(lists(api_proxy)) == 3
 
 
-async def test_a_relist_reports_what_vanished_meanwhile(proxied, api_proxy, api, namespace):
+async def test_a_relist_reports_what_vanished_meanwhile(proxied, api_proxy, api, namespace, monkeypatch):
+    monkeypatch.setattr("autoscaler.kube.watch.MAX_BACKOFF", 0.2)
     old = api.create(configmap("a"))["metadata"]["uid"]
     api.create(configmap("b"))
-    log = Log(proxied, namespace, max_backoff=0.2)
+    log = Log(proxied, namespace)
     outage = api_proxy.inject(faults.status(503), watch=True)
     async with running(log.watch):
         await log.watch.synced.wait()
@@ -62,10 +75,11 @@ async def test_a_relist_reports_what_vanished_meanwhile(proxied, api_proxy, api,
     assert isinstance(log.errors[-1], Gone)
 
 
-async def test_a_list_that_breaks_half_way_deletes_nothing(proxied, api_proxy, api, namespace):
+async def test_a_list_that_breaks_half_way_deletes_nothing(proxied, api_proxy, api, namespace, monkeypatch):
+    monkeypatch.setattr("autoscaler.kube.watch.MAX_BACKOFF", 0.1)
     for name in "ab":
         api.create(configmap(name))
-    log = Log(proxied, namespace, page_size=1, max_backoff=0.1)
+    log = Log(proxied, namespace, page_size=1)
     async with running(log.watch):
         await eventually(api_proxy.open_watches)
         api_proxy.inject(faults.Slow(0), watch=False, times=1)

@@ -25,6 +25,7 @@ FIELD_MANAGER = "batch-autoscaler"
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 PAGE_SIZE = 500
 READ_ATTEMPTS = 3
+TIMEOUT_SECONDS = 10.0
 _WRITE_QUERY = {"fieldManager": FIELD_MANAGER}
 
 
@@ -84,9 +85,8 @@ class KubeClient:
     `timeout` covers one attempt, from when it leaves the limiter. Every failure is a `KubeError`.
     """
 
-    def __init__(self, transport: "Transport", limiter: RateLimiter, namespace: str, timeout: float) -> None:
+    def __init__(self, transport: "Transport", limiter: RateLimiter, namespace: str) -> None:
         self._transport = transport
-        self._timeout = timeout
         self._throttle = _Throttle()
         self.limiter = limiter
         self.server = transport.server
@@ -101,8 +101,6 @@ class KubeClient:
         context: str | None = None,
         qps: float = 50.0,
         *,
-        concurrency: int = 16,
-        timeout: float = 10.0,
         on_request: Callable[[str, str], None] | None = None,
         environ: Mapping[str, str] = os.environ,
         service_account: Path = SERVICE_ACCOUNT,
@@ -112,12 +110,12 @@ class KubeClient:
         from autoscaler.kube.auth.credentials import load_credentials
         from autoscaler.kube.connection.transport import Transport
 
-        limiter = RateLimiter(qps, concurrency=concurrency)
+        limiter = RateLimiter(qps)
         credentials = await load_credentials(kubeconfig, context, environ, service_account)
         transport = Transport(credentials, on_request)
         try:
             await transport.open()
-            yield cls(transport, limiter, credentials.namespace, timeout)
+            yield cls(transport, limiter, credentials.namespace)
         finally:
             await transport.close()
 
@@ -132,13 +130,12 @@ class KubeClient:
         metadata_only: bool = False,
         priority: Priority | None = Priority.NORMAL,
         attempts: int = READ_ATTEMPTS,
-        timeout: float | None = None,
     ) -> T:
         path = resource.path(namespace, name, subresource)
         request = ApiRequest(
             "get", path, resource, namespace, subresource, accept=accept_header(metadata_only)
         )
-        return await self.read(request, into, priority=priority, attempts=attempts, timeout=timeout)
+        return await self.read(request, into, priority=priority, attempts=attempts)
 
     async def pages(
         self,
@@ -164,7 +161,7 @@ class KubeClient:
         page_type = Page[into]  # type: ignore[valid-type]  # msgspec needs the item type at run time.
         while True:
             page = await self.read(
-                request, page_type, priority=priority, attempts=attempts, timeout=self._timeout * 3
+                request, page_type, priority=priority, attempts=attempts, timeout=TIMEOUT_SECONDS * 3
             )
             yield page
             if not page.metadata.next_page:
@@ -276,7 +273,7 @@ class KubeClient:
         # The transport asks again at the last moment, but a refusal there costs the connection.
         if request.guard is not None and not request.guard():
             raise WriteRefused(f"{request}: no longer allowed")
-        return await self._transport.send(request, timeout or self._timeout)
+        return await self._transport.send(request, timeout or TIMEOUT_SECONDS)
 
     async def _write(
         self, request: ApiRequest, body: object, priority: Priority | None, guard: Guard | None

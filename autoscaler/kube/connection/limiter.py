@@ -18,11 +18,11 @@ class Priority(enum.IntEnum):
 class RateLimiter:
     """A token bucket with bounded concurrency. Within a priority, namespaces take turns."""
 
-    def __init__(self, qps: float, *, burst: float | None = None, concurrency: int = 16) -> None:
-        if not qps > 0 or concurrency < 1 or (burst is not None and burst < 1):
-            raise ValueError("qps must be above 0, and burst and concurrency at least 1")
+    def __init__(self, qps: float, *, concurrency: int = 16) -> None:
+        if not qps > 0 or concurrency < 1:
+            raise ValueError("qps must be above 0, and concurrency at least 1")
         self._qps = qps
-        self._burst = self._tokens = burst or max(1.0, qps)
+        self._burst = self._tokens = max(1.0, qps)
         self._refilled_at: float | None = None
         # Slow requests of a lower priority must not hold every place.
         self._places = {
@@ -35,11 +35,6 @@ class RateLimiter:
             priority: OrderedDict() for priority in Priority
         }
         self._timer: asyncio.TimerHandle | None = None
-
-    @property
-    def waiting(self) -> int:
-        queues = (queue for namespaces in self._waiters.values() for queue in namespaces.values())
-        return sum(not waiter.done() for queue in queues for waiter in queue)
 
     async def acquire(self, priority: Priority, namespace: str) -> None:
         """Wait for a turn. Call `release` when the request has ended."""

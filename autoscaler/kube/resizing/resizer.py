@@ -142,17 +142,11 @@ def _scale_size(scale: Scale) -> Size:
 
 
 async def set_deletion_cost(
-    client: KubeClient,
-    namespace: str,
-    pod: str,
-    cost: int | None,
-    *,
-    priority: Priority = Priority.NORMAL,
-    guard: Guard | None = None,
+    client: KubeClient, namespace: str, pod: str, cost: int | None, *, guard: Guard | None = None
 ) -> KubeObject:
     """A ReplicaSet removes its cheapest pods first. None removes the annotation."""
     patch = {"metadata": {"annotations": {DELETION_COST: None if cost is None else str(cost)}}}
-    return await client.patch(PODS, KubeObject, namespace, pod, patch, priority=priority, guard=guard)
+    return await client.patch(PODS, KubeObject, namespace, pod, patch, guard=guard)
 
 
 async def remove_gate(
