@@ -49,7 +49,7 @@ class SeriesSelector(NamedTuple):
     window: str | None  # `[5m]`, for a range selector.
 
 
-class _Use(NamedTuple):
+class _SelectorUse(NamedTuple):
     """A selector where it stands."""
 
     selector: SeriesSelector
@@ -218,11 +218,11 @@ def _templates(tokens: list[Token]) -> set[str]:
     return names
 
 
-def _uses(tokens: list[Token], with_past: bool = False) -> list[_Use]:
+def _uses(tokens: list[Token], with_past: bool = False) -> list[_SelectorUse]:
     """A name is a metric only where an operand is due, so no dialect's operators need be known."""
     templates = _templates(tokens)
     tokens = tokens + [Token("", "")] * 3
-    found: list[_Use] = []
+    found: list[_SelectorUse] = []
     calls: list[tuple[str, int]] = []  # For each open bracket, its function and the first use within it.
     at, operand_due = 0, True
     while tokens[at].text:
@@ -248,7 +248,7 @@ def _uses(tokens: list[Token], with_past: bool = False) -> list[_Use]:
             window = tokens[at].text if tokens[at].kind == "window" else None
             only_labels = kind == "matchers" and (function, before) in (("info", ","), ("with", "="))
             if text not in templates and not only_labels:
-                found.append(_Use(SeriesSelector(text, window), function))
+                found.append(_SelectorUse(SeriesSelector(text, window), function))
         else:
             if word == "(":
                 calls.append((before, first))

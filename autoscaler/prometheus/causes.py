@@ -6,6 +6,10 @@ import ssl
 import httpx
 
 
+class SourceCredentialsError(Exception):
+    """Credentials that cannot be used, so no request is made. The message may quote a token's issuer."""
+
+
 def root_cause(error: BaseException) -> str:
     """The operating system's words for it. Those of the HTTP libraries may quote a header."""
     cause: BaseException | None = error

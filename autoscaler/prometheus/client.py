@@ -37,7 +37,7 @@ class PrometheusClient:
         """
         if max_age is None:
             return _plain(await self._submit(expression, scope))
-        selectors, _, templated = self._state(expression).reads()
+        selectors, _, templated = self._state(expression).selector_facts()
         if len(selectors) > MAX_SELECTORS:
             return Missing(Reason.QUERY_REJECTED, f"maxAge checks at most {MAX_SELECTORS} selectors a query")
         if templated is not None:
@@ -84,9 +84,7 @@ class PrometheusClient:
                     series.points
                 )
             if len(joined) > self.source.max_series:
-                return Missing(
-                    Reason.ANSWER_TOO_LARGE, f"the answer has more than {self.source.max_series} series"
-                )
+                return self._connection.too_many_series
         return tuple(RangeSeries(labels, tuple(points)) for labels, points in joined.values())
 
     async def aclose(self) -> None:
@@ -107,7 +105,7 @@ class PrometheusClient:
         return self._dispatcher.submit(self._state(expression), scope)
 
     async def _ages(self, expression: str, scope: str, *, by_pod: bool) -> dict[str, float]:
-        selectors, latest_only, templated = self._state(expression).reads()
+        selectors, latest_only, templated = self._state(expression).selector_facts()
         if len(selectors) > MAX_SELECTORS or not latest_only or templated is not None:
             return {}
         ages: dict[str, float] = {}

@@ -5,21 +5,16 @@ import math
 from collections.abc import Callable, Mapping
 from contextlib import aclosing
 from typing import TypeVar
-from urllib.parse import urlencode
 
 import httpx
 import tenacity
+from yarl import URL
 
 from autoscaler.core.model.readings import Missing
 from autoscaler.core.model.reasons import Reason
-from autoscaler.prometheus.causes import root_cause
-from autoscaler.prometheus.credentials import (
-    SourceCredentials,
-    SourceCredentialsError,
-    tls_context,
-    tls_stamp,
-)
-from autoscaler.prometheus.decoding import LIMITED, Busy, RawResult, read_result
+from autoscaler.prometheus.causes import SourceCredentialsError, root_cause
+from autoscaler.prometheus.credentials import SourceCredentials, tls_context, tls_stamp
+from autoscaler.prometheus.decoding import LIMITED, Overloaded, RawResult, read_result
 from autoscaler.prometheus.source import Source
 from autoscaler.text import printable
 
@@ -38,6 +33,12 @@ _HEADERS = {
 # The caller bounds concurrency: httpx's own queue stalls the event loop when it is long.
 _POOL = httpx.Limits(max_connections=None, max_keepalive_connections=16, keepalive_expiry=60)
 _Value = TypeVar("_Value")
+
+
+def _encoded(form: Mapping[str, str]) -> str:
+    """As `urlencode`, which walks a joint query byte by byte in Python."""
+    form["query"].encode()  # Raises for half a surrogate pair, which yarl would silently drop.
+    return URL.build(query=form).raw_query_string
 
 
 class Connection:
@@ -59,6 +60,9 @@ class Connection:
         self._limited_at = -math.inf
         self._next_pause = 0.0
         self.timed_out = Missing(Reason.QUERY_TIMEOUT, f"no answer within {source.timeout:g}s")
+        self.too_many_series = Missing(
+            Reason.ANSWER_TOO_LARGE, f"the answer has more than {source.max_series} series"
+        )
 
     async def post(
         self,
@@ -96,7 +100,7 @@ class Connection:
     async def _exchange(self, endpoint: str, form: Mapping[str, str]) -> RawResult | Missing:
         headers = httpx.Headers(_HEADERS)
         headers.update(self._source.headers)
-        request = httpx.Request("POST", self._endpoints[endpoint], headers=headers, content=urlencode(form))
+        request = httpx.Request("POST", self._endpoints[endpoint], headers=headers, content=_encoded(form))
         await self._credentials.authorise(request)
         # A kept connection may have been closed by the server. Anything else waits for the next interval.
         retrying = tenacity.AsyncRetrying(
@@ -139,7 +143,7 @@ class Connection:
         now, seconds = asyncio.get_running_loop().time(), response.headers.get("Retry-After", "")
         if response.status_code in (429, 503) and seconds.isdecimal():
             self._paused_until = now + min(float(seconds), MAX_RETRY_AFTER)
-            self._pause = Busy(Reason.QUERY_FAILED, "the server asked for a pause (Retry-After)")
+            self._pause = Overloaded(Reason.QUERY_FAILED, "the server asked for a pause (Retry-After)")
         elif response.status_code != 429:
             self._next_pause = 0.0
         elif sent_at > self._limited_at:  # Requests that were under way together count once.

@@ -10,17 +10,14 @@ from typing import Any
 import httpx
 
 from autoscaler.prometheus import issuers
+from autoscaler.prometheus.causes import SourceCredentialsError
 from autoscaler.prometheus.source import Source
-from autoscaler.prometheus.tokens import TokenError, TokenKeeper
+from autoscaler.prometheus.tokens import TokenCache
 
 _MAX_SECRET_BYTES = 64 * 1024
 # Shorter values, such as a parameter's `1`, would blot out parts of every message.
 _SHORTEST_SECRET = 4
 _SECRETS_KEPT = 8
-
-
-class SourceCredentialsError(Exception):
-    """Credentials that cannot be used, so no request is made. The message holds no secret."""
 
 
 class SourceCredentials:
@@ -30,7 +27,7 @@ class SourceCredentials:
         self._source = source
         self._aws: Any = None
         self._aws_lock = asyncio.Lock()
-        self._tokens = self._token_keeper()
+        self._tokens = self._token_cache()
         self._client_secret = ""
         values = [value for _, value in (*source.headers, *source.endpoint("query").params.multi_items())]
         self._fixed_secrets = {*values, *(value.rpartition(" ")[2] for value in values)}
@@ -58,10 +55,7 @@ class SourceCredentials:
             async with self._aws_lock:
                 await asyncio.to_thread(self._sign, request)
         elif self._tokens is not None:
-            try:
-                request.headers["Authorization"] = f"Bearer {self._remember(await self._tokens.current())}"
-            except TokenError as error:
-                raise SourceCredentialsError(str(error)) from None
+            request.headers["Authorization"] = f"Bearer {self._remember(await self._tokens.current())}"
 
     def note_refusal(self) -> None:
         if self._tokens is not None:
@@ -79,16 +73,16 @@ class SourceCredentials:
         self._recent_secrets = dict.fromkeys([*recent, secret])
         return secret
 
-    def _token_keeper(self) -> TokenKeeper | None:
+    def _token_cache(self) -> TokenCache | None:
         source = self._source
         # Less than the query's timeout, which would blame the server for the issuer's silence.
         patience = source.timeout / 2
         if source.oauth2_token_url is not None:
-            return TokenKeeper("oauth2", self._from_oauth2, patience)
+            return TokenCache("oauth2", self._from_oauth2, patience)
         if source.google_scope is not None:
-            return TokenKeeper("google", partial(issuers.from_google, source), patience)
+            return TokenCache("google", partial(issuers.from_google, source), patience)
         if source.azure_scope is not None:
-            return TokenKeeper("azure", partial(issuers.from_azure, source), patience)
+            return TokenCache("azure", partial(issuers.from_azure, source), patience)
         return None
 
     def _from_oauth2(self) -> issuers.AccessToken:
@@ -143,9 +137,8 @@ def tls_stamp(source: Source) -> tuple[object, ...]:
 
 def tls_context(source: Source) -> ssl.SSLContext:
     if source.parsed_url.scheme == "http":
-        return ssl.SSLContext(
-            ssl.PROTOCOL_TLS_CLIENT
-        )  # Unused, so spare the memory of the public authorities.
+        # Unused, so spare the memory of the public authorities.
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     loading = source.ca_file
     try:
         context = ssl.create_default_context(cafile=loading) if loading else httpx.create_ssl_context()

@@ -24,17 +24,17 @@ _STATUS_HINTS = {
 _PREAMBLE = re.compile(r'error when executing query="(?:[^"\\]|\\.)*+" [a-z ]++\([^)]*+\): ')
 
 # Makes a server's words fit to show: one short line without secrets.
-Clean = Callable[[str], str]
+CleanMessage = Callable[[str], str]
 
 
-class Busy(Missing, frozen=True, gc=False):
+class Overloaded(Missing, frozen=True, gc=False):
     """A refusal for load. It says nothing of the query, and asking in other ways would only add load."""
 
 
-LIMITED = Busy(Reason.QUERY_FAILED, "HTTP 429: the server is limiting requests")
+LIMITED = Overloaded(Reason.QUERY_FAILED, "HTTP 429: the server is limiting requests")
 
 
-class Instant(tuple[Series, ...]):
+class InstantResult(tuple[Series, ...]):
     """The series of an instant query, and the server's time when it answered.
 
     That is not always `time()`: VictoriaMetrics evaluates 30 s in the past, and dates the result now.
@@ -48,7 +48,7 @@ class Instant(tuple[Series, ...]):
         return instant
 
 
-Reply = Instant | Missing
+Reply = InstantResult | Missing
 
 
 class RangeSeries(Struct, frozen=True, gc=False):
@@ -97,7 +97,7 @@ _SCALAR = msgspec.json.Decoder(tuple[float, str])
 _MATRIX = msgspec.json.Decoder(list[_Samples])
 
 
-def read_result(status: int, content: bytes, clean: Clean) -> RawResult | Missing:
+def read_result(status: int, content: bytes, clean: CleanMessage) -> RawResult | Missing:
     try:
         body = _BODY.decode(content)
     except (ValueError, msgspec.DecodeError, RecursionError):
@@ -115,14 +115,14 @@ def read_result(status: int, content: bytes, clean: Clean) -> RawResult | Missin
     return body.data
 
 
-def _failure(status: int, body: _Body | None, clean: Clean) -> Missing:
+def _failure(status: int, body: _Body | None, clean: CleanMessage) -> Missing:
     if 300 <= status < 400:
         return Missing(Reason.QUERY_FAILED, f"HTTP {status}: redirects are not followed; use the final URL")
     if status in _STATUS_HINTS:
         return Missing(Reason.QUERY_FAILED, f"HTTP {status}: {_STATUS_HINTS[status]}")
     if status == 429:
         return LIMITED
-    failed = Busy if status == 503 else Missing
+    failed = Overloaded if status == 503 else Missing
     if body is None or not body.error:
         return failed(Reason.QUERY_FAILED, f"HTTP {status}")
     preamble = _PREAMBLE.match(body.error)
@@ -138,7 +138,7 @@ def read_series(result: RawResult) -> Reply:
     try:
         if result.kind == "scalar":
             at, value = _SCALAR.decode(result.content)
-            return Instant([Series({}, float(value))], at)
+            return InstantResult([Series({}, float(value))], at)
         if result.kind == "matrix":
             return Missing(
                 Reason.INVALID_VALUE, "the result is a range; wrap it in last_over_time() or rate()"
@@ -153,7 +153,7 @@ def read_series(result: RawResult) -> Reply:
         return _NOT_PROMETHEUS
     if len(series) < len(samples):
         return _HISTOGRAM if any(len(sample.histogram) for sample in samples) else _NOT_PROMETHEUS
-    return Instant(series, next((sample.value[0] for sample in samples if sample.value), 0.0))
+    return InstantResult(series, next((sample.value[0] for sample in samples if sample.value), 0.0))
 
 
 def read_ranges(result: RawResult) -> tuple[RangeSeries, ...] | Missing:

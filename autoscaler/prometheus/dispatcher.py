@@ -24,11 +24,11 @@ from autoscaler.core.model.readings import Missing, Series
 from autoscaler.core.model.reasons import Reason
 from autoscaler.prometheus import joining
 from autoscaler.prometheus.connection import Connection
-from autoscaler.prometheus.decoding import Busy, Instant, RawResult, Reply, read_series
+from autoscaler.prometheus.decoding import InstantResult, Overloaded, RawResult, Reply, read_series
 from autoscaler.prometheus.pools import Pool, Pools
 from autoscaler.prometheus.query_state import CUT_OFF_MEMORY, MEMORY, QueryState, batches
 from autoscaler.prometheus.source import Source
-from autoscaler.prometheus.tenancy import Failures, Part, companies
+from autoscaler.prometheus.tenancy import FailingQueries, OwnedBatch, shared_requests
 
 MOMENT = 0.005
 PATIENCE = 0.5
@@ -52,7 +52,7 @@ class _Fault(Enum):
     SERVER = auto()
 
 
-class _Probed(NamedTuple):
+class _ProbeResult(NamedTuple):
     """What a probe showed: who is to blame if a request fails, and how long a trivial one takes."""
 
     fault: _Fault
@@ -74,7 +74,7 @@ class _Round:
                 waiter.set_result(answer)
 
 
-_Part = Part[_Round]
+_RoundBatch = OwnedBatch[_Round]
 
 
 class Dispatcher:
@@ -85,14 +85,11 @@ class Dispatcher:
         self._connection = connection
         self._patience = min(PATIENCE, source.timeout / 4)
         self._probed = (0.0, 0.0)  # How long the last good probe took, and when it ended.
-        self._too_many = Missing(
-            Reason.ANSWER_TOO_LARGE, f"the answer has more than {source.max_series} series"
-        )
         self._pools = Pools()
-        self._failures = Failures()
+        self._failures = FailingQueries()
         self._pending: dict[QueryState, tuple[set[str], list[asyncio.Future[Reply]]]] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
-        self._probe: asyncio.Task[_Probed] | None = None
+        self._probe: asyncio.Task[_ProbeResult] | None = None
         self._probe_failed_until = 0.0
         self._closed = False
 
@@ -132,13 +129,15 @@ class Dispatcher:
             if failure := self._failures.standing(key, state, _now()):
                 rounds[key].settle(state, failure)
                 del rounds[key].waiters[state]
-        for parts in companies((each, batch) for each in rounds.values() for batch in batches(each.waiters)):
+        for parts in shared_requests(
+            (each, batch) for each in rounds.values() for batch in batches(each.waiters)
+        ):
             task = self._spawn(self._resolve(*parts[0]) if len(parts) == 1 else self._resolve_shared(parts))
             task.add_done_callback(partial(_leave_none_waiting, parts))
             if self._closed:
                 task.cancel()
 
-    async def _resolve_shared(self, parts: list[_Part]) -> None:
+    async def _resolve_shared(self, parts: list[_RoundBatch]) -> None:
         waiters = {state: round_.waiters[state] for round_, batch in parts for state in batch}
         shared, states = _Round(frozenset(), parts[0][0].deadline, waiters), list(waiters)
         query = joining.join([state.enclosable or "" for state in states])
@@ -165,7 +164,7 @@ class Dispatcher:
         if all(state.proven for state in states):
             # No culprit: they are too much only together.
             for state in states:
-                state.company_limit, state.until = len(states) // 2, _now() + MEMORY
+                state.shared_limit, state.until = len(states) // 2, _now() + MEMORY
 
     async def _resolve(self, round_: _Round, batch: list[QueryState], suspect: _Fault | None = None) -> None:
         if len(batch) == 1:
@@ -211,7 +210,7 @@ class Dispatcher:
         elif not isinstance(answer, Missing):
             state.pool, state.cut_off_until = Pool.QUICK, 0.0
             self._failures.answered(round_.scopes, state)
-        elif timed_out or isinstance(answer, Busy):
+        elif timed_out or isinstance(answer, Overloaded):
             pass
         elif suspect is _Fault.STORE:
             state.cut_off_until = _now() + CUT_OFF_MEMORY
@@ -239,7 +238,7 @@ class Dispatcher:
         def read_within_cap(result: RawResult) -> Reply:
             answer = read(result)
             too_many = not isinstance(answer, Missing) and len(answer) > self._source.max_series * len(states)
-            return self._too_many if too_many else answer
+            return self._connection.too_many_series if too_many else answer
 
         async def request() -> Reply:
             try:
@@ -276,7 +275,7 @@ class Dispatcher:
                 state.proven = True
         return answer
 
-    def _share_out(self, round_: _Round, batch: list[QueryState], answer: Instant) -> bool:
+    def _share_out(self, round_: _Round, batch: list[QueryState], answer: InstantResult) -> bool:
         parts: dict[str, list[Series]] = {str(index): [] for index in range(len(batch))}
         for series in answer:
             labels = cast("dict[str, str]", series.labels)  # Just decoded, so nobody else holds it.
@@ -290,10 +289,10 @@ class Dispatcher:
         for state, part in zip(batch, parts.values(), strict=True):
             if len(part) > self._source.max_series:
                 state.restrict(_now())
-                round_.settle(state, self._too_many)
+                round_.settle(state, self._connection.too_many_series)
             else:
                 state.cut_off_until = 0.0
-                round_.settle(state, Instant(part, answer.at))
+                round_.settle(state, InstantResult(part, answer.at))
         return True
 
     async def _lags_behind_server(self, request: asyncio.Task[Reply]) -> bool:
@@ -308,29 +307,31 @@ class Dispatcher:
         return not request.done()
 
     async def _blame(self, round_: _Round, failure: Missing) -> _Fault:
-        if isinstance(failure, Busy) or _now() >= round_.deadline:
+        if isinstance(failure, Overloaded) or _now() >= round_.deadline:
             return _Fault.SERVER
         probe = self._shared_probe()
         await asyncio.wait((probe,), timeout=round_.deadline - _now())
         return probe.result().fault if probe.done() else _Fault.SERVER
 
-    def _shared_probe(self) -> asyncio.Task[_Probed]:
+    def _shared_probe(self) -> asyncio.Task[_ProbeResult]:
         if self._probe is None or (self._probe.done() and _now() >= self._probe_failed_until):
             self._probe = self._spawn(self._run_probe())
         return self._probe
 
-    async def _run_probe(self) -> _Probed:
+    async def _run_probe(self) -> _ProbeResult:
         started = _now()
         deadline = started + self._source.timeout
         answer = await self._connection.post("query", {"query": PROBE}, deadline, read_series)
         if not isinstance(answer, Missing):
             self._probed = (_now() - started, _now())
-            return _Probed(_Fault.QUERY, _now() - started)
-        if not isinstance(answer, Busy) and answer.reason is not Reason.QUERY_TIMEOUT:
+            return _ProbeResult(_Fault.QUERY, _now() - started)
+        if not isinstance(answer, Overloaded) and answer.reason is not Reason.QUERY_TIMEOUT:
             answer = await self._connection.post("query", {"query": CONSTANT_PROBE}, deadline, read_series)
         self._probe_failed_until = _now() + _FAILED_PROBE_LASTS
         return (
-            _Probed(_Fault.SERVER, failure=answer) if isinstance(answer, Missing) else _Probed(_Fault.STORE)
+            _ProbeResult(_Fault.SERVER, failure=answer)
+            if isinstance(answer, Missing)
+            else _ProbeResult(_Fault.STORE)
         )
 
     def _spawn(self, work: Coroutine[Any, Any, _Value]) -> asyncio.Task[_Value]:
@@ -340,7 +341,7 @@ class Dispatcher:
         return task
 
 
-def _leave_none_waiting(parts: list[_Part], task: asyncio.Task[None]) -> None:
+def _leave_none_waiting(parts: list[_RoundBatch], task: asyncio.Task[None]) -> None:
     if task.cancelled():
         answer = CLOSED
     elif error := task.exception():

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from autoscaler.core.model.readings import Missing
 from autoscaler.core.model.reasons import Reason
-from autoscaler.prometheus.decoding import Instant, Reply
+from autoscaler.prometheus.decoding import InstantResult, Reply
 from autoscaler.promql import SeriesSelector
 from autoscaler.text import printable
 
@@ -55,7 +55,7 @@ def date_query(selector: SeriesSelector, *, by_pod: bool = False) -> str:
     return f"min by (pod) ({dates})" if by_pod else f"min({dates})"
 
 
-def age(date: Instant) -> float:
+def age(date: InstantResult) -> float:
     return date.at - date[0].value
 
 

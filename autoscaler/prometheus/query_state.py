@@ -15,7 +15,7 @@ CUT_OFF_MEMORY = 120.0
 _OVERHEAD = len(joining.join(["", ""])) // 2 + 4
 
 
-class Reads(NamedTuple):
+class SelectorFacts(NamedTuple):
     """What an expression reads, as far as dating it goes."""
 
     selectors: tuple[promql.SeriesSelector, ...]
@@ -36,8 +36,8 @@ class QueryState:
     cut_off_until: float = 0.0  # Above 0 while it is taken to need a store that is down.
     # Whether its last request was answered quickly, briefly and without fault. None before the first.
     proven: bool | None = None
-    company_limit: int = MAX_BATCH  # How many expressions a request of several scopes may have with it.
-    _reads: Reads | None = None
+    shared_limit: int = MAX_BATCH  # How many expressions a request of several scopes may have with it.
+    _facts: SelectorFacts | None = None
 
     def restrict(self, now: float, batch_limit: int = 1, pool: Pool = Pool.QUICK) -> None:
         self.batch_limit, self.pool, self.until = batch_limit, pool, now + MEMORY
@@ -47,12 +47,12 @@ class QueryState:
         """The bytes that it adds to a joint query."""
         return len((self.enclosable or "").encode(errors="replace")) + _OVERHEAD
 
-    def reads(self) -> Reads:
-        if self._reads is None:
+    def selector_facts(self) -> SelectorFacts:
+        if self._facts is None:
             text = self.expression
             selectors = tuple(dict.fromkeys(promql.selectors(text)))
-            self._reads = Reads(selectors, promql.latest_only(text), promql.templated_selector(text))
-        return self._reads
+            self._facts = SelectorFacts(selectors, promql.latest_only(text), promql.templated_selector(text))
+        return self._facts
 
 
 class QueryStates:
@@ -71,7 +71,7 @@ class QueryStates:
             state = self._known[expression] = QueryState(expression, joining.enclosable(expression), now)
         state.used = now
         if now >= state.until:
-            state.batch_limit, state.company_limit, state.pool = MAX_BATCH, MAX_BATCH, Pool.QUICK
+            state.batch_limit, state.shared_limit, state.pool = MAX_BATCH, MAX_BATCH, Pool.QUICK
         if now >= state.cut_off_until:
             state.cut_off_until = 0.0
         return state

@@ -8,46 +8,46 @@ from autoscaler.core.model.readings import Missing
 from autoscaler.prometheus.query_state import MAX_BATCH, MAX_BATCH_BYTES, QueryState
 
 Owner = TypeVar("Owner")
-Part = tuple[Owner, list[QueryState]]
+OwnedBatch = tuple[Owner, list[QueryState]]
 
 RETRIES_A_SECOND = 20
 
 
-def companies(parts: Iterable[Part[Owner]]) -> Iterator[list[Part[Owner]]]:
+def shared_requests(parts: Iterable[OwnedBatch[Owner]]) -> Iterator[list[OwnedBatch[Owner]]]:
     """Batches in groups, each for one request. A batch is never divided, as it is read at one instant.
 
     Proven ones go with each other, new ones with each other, and any other alone.
     """
-    proven: list[Part[Owner]] = []
-    others: list[Part[Owner]] = []
+    proven: list[OwnedBatch[Owner]] = []
+    others: list[OwnedBatch[Owner]] = []
     for part in parts:
         (proven if all(state.proven for state in part[1]) else others).append(part)
     yield from _packed(proven)
     yield from _packed(others)
 
 
-def _packed(parts: list[Part[Owner]]) -> Iterator[list[Part[Owner]]]:
-    company: list[Part[Owner]] = []
+def _packed(parts: list[OwnedBatch[Owner]]) -> Iterator[list[OwnedBatch[Owner]]]:
+    group: list[OwnedBatch[Owner]] = []
     count = size = 0
     for limit, part in sorted(((_limit(part[1]), part) for part in parts), key=lambda each: -each[0]):
         more, larger = len(part[1]), sum(state.size for state in part[1])
-        if company and (count + more > limit or size + larger > MAX_BATCH_BYTES):
-            yield company
-            company, count, size = [], 0, 0
-        company.append(part)
+        if group and (count + more > limit or size + larger > MAX_BATCH_BYTES):
+            yield group
+            group, count, size = [], 0, 0
+        group.append(part)
         count, size = count + more, size + larger
-    if company:
-        yield company
+    if group:
+        yield group
 
 
 def _limit(batch: Sequence[QueryState]) -> int:
     may_share = all(
         s.proven is not False and s.enclosable is not None and s.batch_limit == MAX_BATCH for s in batch
     )
-    return min(state.company_limit for state in batch) if may_share else 0
+    return min(state.shared_limit for state in batch) if may_share else 0
 
 
-class Failures:
+class FailingQueries:
     """The expressions that fail by themselves. Each takes a request, so a scope's many are asked rarely."""
 
     def __init__(self) -> None:

@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Callable
 
-from autoscaler.prometheus.causes import root_cause
+from autoscaler.prometheus.causes import SourceCredentialsError, root_cause
 from autoscaler.prometheus.issuers import AccessToken
 
 RETRY_AFTER = 10.0
@@ -14,11 +14,7 @@ RENEW_AT = 0.8  # Of a token's lifetime.
 _UNSHOWN = re.compile(r"eyJ[-\w.]++|\s*Trace ID:.*", re.DOTALL)
 
 
-class TokenError(Exception):
-    """There is no token. The message may quote the issuer."""
-
-
-class TokenKeeper:
+class TokenCache:
     """The current token of one source. It is renewed in the background while the old one still holds."""
 
     def __init__(self, extra: str, issue: Callable[[], AccessToken], patience: float) -> None:
@@ -29,7 +25,7 @@ class TokenKeeper:
         self._renewal: asyncio.Task[None] | None = None
 
     async def current(self) -> str:
-        """Raises TokenError."""
+        """Raises SourceCredentialsError."""
         if self._renewal is None and _now() >= self._due:
             self._renewal = asyncio.create_task(self._renew())
         if self._renewal is not None and _now() >= self._expires:
@@ -37,7 +33,7 @@ class TokenKeeper:
         if _now() < self._expires:
             return self._token
         why = self._failure or f"its issuer gave no answer within {self._patience:g}s"
-        raise TokenError(f"no {self._extra} token: {why}")
+        raise SourceCredentialsError(f"no {self._extra} token: {why}")
 
     def note_refusal(self) -> None:
         """The server may have revoked it."""
