@@ -9,11 +9,10 @@ from autoscaler.policy.document.loader import CONFIG_LIMITS, POLICY_LIMITS, Docu
 from autoscaler.policy.document.text import read_file
 from autoscaler.policy.problems import PolicyError, Problem
 from autoscaler.policy.quota import POLICY_ENDINGS, config_map_excess
-from autoscaler.policy.remnant import Remnant, remnant_of
+from autoscaler.policy.readable_parts import NOTHING_READABLE, ReadableParts, readable_parts
 from autoscaler.policy.spec.advice import advise
 from autoscaler.policy.spec.config import OperatorConfig
 from autoscaler.policy.spec.policy import Policy
-from autoscaler.policy.spec.target import TargetSpec
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,8 +25,7 @@ class Parsed:
     warnings: tuple[Problem, ...] = ()
     namespace: str | None = None
     file: str = ""
-    stated_target: TargetSpec | None = None  # Of an invalid policy, if it states one beyond doubt.
-    remnant: Remnant | None = None  # Of an invalid policy that seems to have a budget.
+    readable: ReadableParts = NOTHING_READABLE  # Of an invalid policy in a ConfigMap.
     # Kept for files only: the controller holds thousands of these.
     document: Document | None = field(default=None, repr=False, compare=False)
 
@@ -73,6 +71,7 @@ def parse_keys(config_map: str, texts: Mapping[str, tuple[str, Origin]]) -> Iter
         name, (text, origin) = f"{config_map}/{stem}", texts[key]
         try:
             if key.endswith(".yml") and f"{stem}.yaml" in texts:
+                text += "\n" + texts[f"{stem}.yaml"][0]  # What both state is then unreadable.
                 message = f"{key} and its .yaml twin are both the policy {name}"
                 raise PolicyError([Problem(message, origin.file, origin.first_line, "", "rename one")])
             document = _only_document(load(text, origin, POLICY_LIMITS), origin)
@@ -80,25 +79,15 @@ def parse_keys(config_map: str, texts: Mapping[str, tuple[str, Origin]]) -> Iter
             parsed = Parsed(name, None, error.problems, file=origin.file)
         else:
             parsed = parse_document(name, document, origin.file)
-        yield parsed if parsed.policy is not None else replace(parsed, remnant=remnant_of(text))
+        yield parsed if parsed.policy is not None else replace(parsed, readable=readable_parts(text))
 
 
 def parse_document(name: str, document: Document, file: str) -> Parsed:
     try:
         policy = bind(Policy, document, file)
     except PolicyError as error:
-        return Parsed(name, None, error.problems, file=file, stated_target=_stated_target(document))
+        return Parsed(name, None, error.problems, file=file)
     return Parsed(name, policy, file=file, document=document).with_problems(advise(policy))
-
-
-def _stated_target(document: Document) -> TargetSpec | None:
-    repeated = any(problem.field.partition(".")[0] == "target" for problem in document.repeats)
-    if repeated or not isinstance(document.data, dict):
-        return None
-    try:
-        return TargetSpec.model_validate(document.data.get("target"), by_name=False)
-    except ValueError:
-        return None
 
 
 def parse_config(content: str | bytes, file: str = "") -> OperatorConfig:

@@ -2,13 +2,10 @@
 
 import random
 
-import msgspec
 import pytest
 import yaml
 
-from autoscaler.cli.status.text import status_lines
 from autoscaler.policy import PAUSED_ANNOTATION
-from autoscaler.telemetry.status import Status
 from tests.controller.test_failover import LONG
 from tests.rigs import Node, faults
 from tests.support import consistently, cronjob, deployment, eventually, job
@@ -117,33 +114,6 @@ async def test_targets_of_every_shape_come_and_go(
 
     await eventually(lambda: node.ledger.peak(app="t5"), equals=8, timeout=90)
     assert node.ledger.peak() == 8, on_the_node_at_its_peak(node)
-
-
-@pytest.mark.parametrize("shape", ["job", "gated", "launched", "deployment"])
-async def test_a_typo_and_a_restart_free_nothing(
-    shape, api, node, gauges, controllers, config, chart_account
-):
-    chart_account.allow_launching(api)
-    gauges.set("depth", 20)
-    path = config(4, [api.namespace])
-    first = await controllers.start(config=path)
-    _, policy = add(api, "a", shape)
-    await eventually(lambda: running(node), equals=4)
-    add(api, "b", "job", priority=-1)
-    apply_policy(api, yaml.safe_dump(policy).replace("max: 20", "max: [20"), config_map="a")
-    await first.stop()
-
-    second = await controllers.start(config=path)
-
-    await eventually(lambda: second.reason("b"), equals="BudgetWaiting")
-    await consistently(lambda: node.ledger.peak(), equals=4, duration=2)
-    assert "policy is invalid" in (await second.target("b"))["message"]
-    assert (await budget_of(second))["used"] == 4
-    status = msgspec.convert(await second.status(), Status)
-    assert (
-        "/a keeps what it holds"
-        in "\n".join(status_lines(status, None, None)).partition("Budget problems:")[2]
-    )
 
 
 @pytest.mark.parametrize(

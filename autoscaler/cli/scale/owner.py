@@ -142,4 +142,4 @@ def _policies_in(config_map: ConfigMap) -> Iterator[StoredPolicy]:
         if parsed.policy is not None:
             yield StoredPolicy(precedence, parsed.policy.target, valid=True, dry_run=parsed.policy.dry_run)
         else:
-            yield StoredPolicy(precedence, parsed.stated_target, valid=False)
+            yield StoredPolicy(precedence, parsed.readable.target, valid=False)

@@ -1,5 +1,6 @@
 """Sorts a namespace's pods into the sets that targets observe."""
 
+from collections.abc import Iterator
 from enum import Enum
 
 from msgspec.structs import replace
@@ -50,6 +51,10 @@ class PodCache(Cache):
     def living(self, uid: str) -> PodRecord | None:
         record = self._records.get(uid)
         return record if record is not None and record.ended_at is None else None
+
+    def admitted(self) -> Iterator[tuple[str, PodRecord]]:
+        """The unfinished pods that are not behind our gate, by UID."""
+        return ((uid, pod) for uid, pod in self._records.items() if pod.ended_at is None and not pod.gated)
 
     def owned_by(self, uid: str) -> PodSet:
         if uid not in self._by_owner:

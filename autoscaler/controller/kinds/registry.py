@@ -26,8 +26,12 @@ def open_adapter(
     if policy.target.launch:
         return caches.open(kind_of(CRON_JOBS), lambda: TemplateAdapter(services, caches, claims))
     if resource in (JOBS, CRON_JOBS):
-        return caches.open(kind_of(JOBS), lambda: JobAdapter(services, caches, claims))
+        return open_jobs(services, caches, claims)
     return caches.open(kind_of(resource), lambda: ScalableAdapter(services, caches, resource, claims))
+
+
+def open_jobs(services: Services, caches: Caches, claims: Claims) -> JobAdapter:
+    return caches.open(kind_of(JOBS), lambda: JobAdapter(services, caches, claims))
 
 
 def workloads_in(caches: Caches) -> Iterator[Workload]:

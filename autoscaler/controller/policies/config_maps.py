@@ -9,8 +9,9 @@ from autoscaler.controller.policies.intake import Intake, Revision
 from autoscaler.controller.policies.managed_policy import ManagedPolicy
 from autoscaler.controller.policies.namespace import Namespace
 from autoscaler.controller.policies.versions import PolicyVersions
-from autoscaler.controller.reconcile.budget import Budgets, Doubt
+from autoscaler.controller.reconcile.budget import Budgets
 from autoscaler.controller.runtime.services import Services
+from autoscaler.core.budget.problems import BudgetProblem, policies_unread
 from autoscaler.core.model.reasons import Reason
 from autoscaler.kube import CONFIG_MAPS, ConfigMap, ObjectRef
 from autoscaler.policy import POLICY_SELECTOR, Parsed, Problem
@@ -21,7 +22,6 @@ _NO_POLICY = Problem("the ConfigMap has no policy", suggestion="name each policy
 _PAGE_SIZE = 25
 # Past the quota, further ConfigMaps get an Event and no place in the status.
 _SHOWN_REFUSALS = 100
-_UNREAD_PATIENCE = 60.0  # After a takeover.
 
 
 @dataclass(slots=True)
@@ -71,16 +71,16 @@ class PolicyConfigMaps:
         for namespace in self.namespaces.values():
             namespace.rematch()
 
-    def _unread(self) -> Iterator[Doubt]:
+    def _unread(self) -> Iterator[BudgetProblem]:
         """The namespaces whose policies we do not know, and which may already hold units of a budget."""
         services = self._services
         for scope, informer in zip(self._scopes, self.informers, strict=True):
             if scope is not None and not informer.synced:
-                yield Doubt(scope, f"the policies of namespace {scope} cannot be listed: {informer.error}")
-        since = services.role.took_over_at
-        if since is not None and services.clock.now() - since <= _UNREAD_PATIENCE:
-            for name in services.work.held:
-                yield Doubt(name, f"the policies of namespace {name} are being read", lasting=False)
+                yield BudgetProblem(
+                    scope, f"the policies of namespace {scope} cannot be listed: {informer.error}"
+                )
+        if (since := services.role.took_over_at) is not None:
+            yield from policies_unread(services.work.held, services.clock.now() - since)
 
     def _uids_in(self, scope: str | None) -> list[str]:
         return [uid for uid, record in self._records.items() if scope in (None, record.ref.namespace)]
@@ -103,7 +103,7 @@ class PolicyConfigMaps:
             versions, old = managed.versions, managed.policy
             versions.config_map, versions.created_at, versions.parsed = ref, revision.created_at, parsed
             managed.refresh()
-            if managed.policy is not old and not managed.is_caretaker:
+            if managed.policy is not old and not managed.is_broken:
                 self._services.log.info("policy loaded", namespace=ref.namespace, policy=name)
         self._remove(ref, [name for name in before if name not in policies])
         if policies:

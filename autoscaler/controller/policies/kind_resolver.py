@@ -22,9 +22,9 @@ _AT_ONCE = 10
 class KindResolver:
     """One namespace's searches. A kind is looked for until it is found, as a CRD may come later."""
 
-    def __init__(self, services: Services, on_resolved: Callable[[], None]) -> None:
+    def __init__(self, services: Services, on_news: Callable[[], None]) -> None:
         self._services = services
-        self._on_resolved = on_resolved
+        self._on_news = on_news
         self._searches: dict[_Spelling, set[ManagedPolicy]] = {}
 
     def resolve(self, managed: ManagedPolicy) -> None:
@@ -59,10 +59,12 @@ class KindResolver:
                 await discovery.resolve_scale(resource.group, resource.plural, resource.version)
                 for managed in self._seekers(spelling):
                     _found(managed, resource)
-                self._on_resolved()
+                self._on_news()
         except KubeError as error:
             reason = Reason.WATCH_FAILED if isinstance(error, Transient) else Reason.UNKNOWN_KIND
             for managed in self._seekers(spelling):
+                if reason not in managed.versions.problems:
+                    self._on_news()
                 managed.versions.set_problem(reason, str(error))
             raise
         del self._searches[spelling]

@@ -3,9 +3,9 @@
 from typing import Any
 
 from autoscaler.controller.cluster.informer import Informer
-from autoscaler.controller.policies.caretaker import caretaker_for, has_target
 from autoscaler.controller.policies.membership import BudgetMembership
 from autoscaler.controller.policies.poller import Poller, QueueKey
+from autoscaler.controller.policies.stand_in import stand_in_for
 from autoscaler.controller.policies.versions import PolicyVersions
 from autoscaler.controller.reconcile.budget import Budgets
 from autoscaler.controller.reconcile.mandate import Mandate
@@ -32,7 +32,7 @@ class ManagedPolicy:
         self.resource: Resource | None = None  # What `target.kind` stands for, once that is known.
         self.mandate = Mandate(services, self.namespace, versions.name)
         self._services = services
-        self._membership = BudgetMembership(self.mandate, versions, budgets)
+        self.membership = BudgetMembership(self.mandate, budgets)
         self._poller = Poller(self.mandate, self._found_no_targets)
         self._closed = False
         self._empty_since: float | None = None
@@ -42,14 +42,19 @@ class ManagedPolicy:
         return None if self._closed else self.mandate.policy
 
     @property
-    def is_caretaker(self) -> bool:
-        """With no usable version, it resizes nothing: see caretaker.py."""
+    def is_broken(self) -> bool:
+        """With no usable version, it resizes nothing: see stand_in.py."""
         return self.versions.in_force is None
+
+    @property
+    def target_is_unknown(self) -> bool:
+        unreadable = self.is_broken and self.versions.parsed.readable.target is None
+        return unreadable or Reason.UNKNOWN_KIND in self.versions.problems
 
     def refresh(self) -> None:
         """Take up the policy's text and the operator's config as they now are."""
         self.versions.choose_version()
-        mandate, poller, policy = self.mandate, self._poller, self.versions.in_force or self._caretaker()
+        mandate, poller, policy = self.mandate, self._poller, self.versions.in_force or self._stand_in()
         old, old_refusals, old_hold = mandate.policy, poller.refusals, mandate.hold
         mandate.policy = policy
         self._follow_budget()
@@ -75,7 +80,7 @@ class ManagedPolicy:
     def depend_on(self, informers: tuple[Informer[Any], ...]) -> None:
         """Called again whenever the health of one of them changes."""
         self.mandate.informers = informers
-        if informers and not self.is_caretaker:
+        if informers and not self.is_broken:
             errors = [each.error for each in informers if each.error and not isinstance(each.error, Gone)]
             lasting = any(each.refused or not each.synced for each in informers)
             # A passing outage would raise an Event for every policy, on a server that is struggling.
@@ -96,16 +101,18 @@ class ManagedPolicy:
         """Its targets are taken from it at the next rematch."""
         self._closed, self.mandate.informers = True, ()
         self._poller.ticker.stop()
-        self._membership.end()
+        self.membership.end()
 
     def adopt(self, state: TargetState, key: QueueKey) -> Reconciler:
         reconciler = self._poller.open(key)
         reconciler.add(state)
+        self.membership.workloads.add(state.workload)
         self._found_targets()
         return reconciler
 
     def release(self, state: TargetState, key: QueueKey, *, for_good: bool) -> None:
         self._poller.reconcilers[key].remove(state, for_good=for_good)
+        self.membership.workloads.discard(state.workload)
         self._poller.close_if_empty(key)
 
     def overdue_by(self) -> float:
@@ -117,19 +124,16 @@ class ManagedPolicy:
             self.namespace,
             versions.name,
             valid=Reason.INVALID_POLICY not in versions.problems,
-            in_force=not self.is_caretaker,
+            in_force=not self.is_broken,
             targets=sum(reconciler.targets for reconciler in self._poller.reconcilers.values()),
             problems=tuple(versions.problems.values()),
             warnings=tuple(map(str, versions.parsed.warnings)),
         )
 
-    def _caretaker(self) -> Policy | None:
+    def _stand_in(self) -> Policy | None:
         settings, old = self._services.settings, self.mandate.policy
-        new = caretaker_for(
-            self.versions.parsed, may_guess=not settings.policy_selector, dry_run=settings.dry_run
-        )
-        if new.budget is None and not (new.target.is_batch and has_target(new)):
-            return None
+        parts = self.versions.parsed.readable
+        new = stand_in_for(parts, alone=not settings.policy_selector, dry_run=settings.dry_run)
         return old if old == new else new
 
     def _apply_refusals(self, policy: Policy) -> None:
@@ -141,12 +145,12 @@ class ManagedPolicy:
             if (source := "; ".join(str(each) for each in refusals if each.field.startswith(f"{field}.")))
         }
         self.mandate.hold = Finding(Reason.BUDGET_UNAVAILABLE, budget) if budget else None
-        if self.is_caretaker:
+        if self.is_broken:
             message = f"policy {self.versions.name} is invalid, so the size stays as it is"
             self.mandate.hold = Finding(Reason.INVALID_POLICY, message)
 
     def _follow_budget(self) -> None:
-        self._membership.follow(self.mandate.policy)
+        self.membership.follow(broken=self.is_broken)
         for reconciler in self._poller.reconcilers.values():
             reconciler.follow_mandate()
 
@@ -158,7 +162,8 @@ class ManagedPolicy:
         target, now = policy.target, self._services.clock.now()
         # A selector or a CronJob has no Jobs much of the time.
         if (
-            self.is_caretaker
+            self.is_broken
+            or self.target_is_unknown
             or target.name is None
             or (target.kind == "CronJob" and not target.launch)
             or Reason.POLICY_CONFLICT in self.versions.problems

@@ -7,10 +7,11 @@ from autoscaler.controller.cluster.caches import Caches
 from autoscaler.controller.cluster.informer import Informer
 from autoscaler.controller.kinds.adapter import Workload, kind_of
 from autoscaler.controller.kinds.registry import open_adapter, workloads_in
-from autoscaler.controller.policies.caretaker import caretaker_rank
 from autoscaler.controller.policies.kind_resolver import KindResolver
 from autoscaler.controller.policies.managed_policy import ManagedPolicy
 from autoscaler.controller.policies.poller import QueueKey, queue_key
+from autoscaler.controller.policies.stand_in import stand_in_rank
+from autoscaler.controller.policies.unheld_workers import count_unheld, watch_unheld
 from autoscaler.controller.reconcile.reconciler import Reconciler
 from autoscaler.controller.reconcile.target_state import TargetState
 from autoscaler.controller.runtime.services import Services
@@ -21,6 +22,7 @@ from autoscaler.telemetry.reports import TargetReport
 
 # Changes to HPAs and CronJobs come in bursts, and each rematch looks at every workload.
 _GATHER = 0.02
+_RECOUNT_EVERY = 1.0
 
 
 class _Holding(NamedTuple):
@@ -45,6 +47,8 @@ class Namespace:
         # For each workload that several claim, by its UID: the claims that lost, and to whom.
         self._contested: dict[str, tuple[int, str]] = {}
         self._losers: set[ManagedPolicy] = set()
+        self._without_target: list[ManagedPolicy] = []  # And with a budget.
+        self._recount = services.timer(lambda: services.work.submit(name, self._count_unheld))
         self._is_matched = True
         self._gathering = services.timer(lambda: services.work.submit(name, self._rematch_if_due))
 
@@ -60,7 +64,7 @@ class Namespace:
         self._is_matched = True
         if self._services.role.stopping:
             return
-        self._ownership = Ownership()
+        self._ownership, self._without_target = Ownership(), []
         for managed in self.policies.values():
             self._kinds.resolve(managed)
             self._enter(managed)
@@ -68,6 +72,7 @@ class Namespace:
         for workload in workloads_in(self._caches):
             self._assign(workload)
         self._report_conflicts()
+        self._count_unheld()
         needed = {informer for managed in self.policies.values() for informer in managed.mandate.informers}
         pod_caches = (holding.state.workload.pod_cache for holding in self._holdings.values())
         self._caches.close_all_but(needed | {cache.informer for cache in pod_caches if cache})
@@ -85,14 +90,26 @@ class Namespace:
         policy, resource, versions = managed.policy, managed.resource, managed.versions
         informers: tuple[Informer[Any], ...] = ()
         if policy is not None and resource is not None:
-            rank = caretaker_rank(policy) if managed.is_caretaker else versions.created_at
+            rank = stand_in_rank(versions.parsed.readable) if managed.is_broken else versions.created_at
             precedence = Precedence(rank, versions.name)
             self._ownership.add(managed, precedence, kind_of(resource), policy.target)
             informers = open_adapter(self._services, self._caches, resource, policy, self).informers_for(
                 policy
             )
+        managed.membership.unheld_workers = 0
+        if policy is not None and managed.mandate.budget is not None and managed.target_is_unknown:
+            self._without_target.append(managed)
+            informers = watch_unheld(self._services, self._caches, self)
         if informers != managed.mandate.informers:
             self._check_informers(managed, informers)
+
+    def _count_unheld(self) -> None:
+        if self._without_target:
+            held = [holding.state.workload for holding in self._holdings.values()]
+            workers = count_unheld(self._caches, held)
+            for managed in self._without_target:
+                managed.membership.unheld_workers = workers
+            self._recount.set(self._services.clock.now() + _RECOUNT_EVERY)
 
     def _assign(self, workload: Workload) -> None:
         claims = self._ownership.claims_on(*workload.claimed_as())
@@ -104,8 +121,8 @@ class Namespace:
         else:
             self._release(workload)
             return
-        # Caretakers rank last.
-        if owner.is_caretaker and not workload.job.gated and owner.mandate.budget is None:
+        # Broken policies rank last.
+        if owner.is_broken and not workload.job.gated and owner.mandate.budget is None:
             self._release(workload)
             return
         ref = workload.ref
@@ -119,7 +136,7 @@ class Namespace:
             self._holdings[ref.uid] = _Holding(state, owner, key, owner.adopt(state, key))
         if ref.uid in self._holdings:
             workload.follow(self._holdings[ref.uid].reconciler)
-        if claims and not next(self._ownership.ranked(claims)).is_caretaker:
+        if claims and not next(self._ownership.ranked(claims)).is_broken:
             message = f"{ref.resource.kind}/{ref.name} belongs to policy {owner.versions.name}"
             self._contested[ref.uid] = (claims, message)
             self._services.work.submit(self._caches.namespace, self._report_conflicts)
@@ -138,7 +155,7 @@ class Namespace:
         former, self._losers, told = self._losers, set(), 0
         for claims, message in self._contested.values():
             for loser in self._ownership.ranked(claims & ~told):
-                if loser.policy is not None and not loser.is_caretaker:
+                if loser.policy is not None and not loser.is_broken:
                     self._losers.add(loser)
                     loser.versions.set_problem(Reason.POLICY_CONFLICT, f"{message}: {advice}")
             told |= claims
@@ -151,6 +168,7 @@ class Namespace:
 
     def _health_changed(self) -> None:
         self._rematch_if_due()  # So that no decision is made before a listed HPA or CronJob has been matched.
+        self._count_unheld()
         for managed in self.policies.values():
             self._check_informers(managed, managed.mandate.informers)
 

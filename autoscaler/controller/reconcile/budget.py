@@ -3,16 +3,15 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple, Protocol
 
-from msgspec.structs import replace
-
 from autoscaler.controller.kinds.adapter import Workload
 from autoscaler.controller.reconcile.departed_pods import DepartedPods
 from autoscaler.controller.runtime.services import Services
+from autoscaler.core.budget import division
 from autoscaler.core.budget.allocation import LAST, BudgetRequest, units_used
 from autoscaler.core.budget.charges import holding, places_before_demand
 from autoscaler.core.budget.ledger import Account, Ledger
+from autoscaler.core.budget.problems import BudgetProblem, is_worth_waiting, size_unknown
 from autoscaler.core.budget.terms import Terms
-from autoscaler.core.shrink.drain.job_controller import BATCH_PERIOD
 from autoscaler.policy import BudgetConfig
 from autoscaler.telemetry.reports import BudgetReport
 
@@ -21,15 +20,14 @@ GATHER = 0.1
 LONGEST_GATHER = 2.0
 _LOOK_AGAIN = 0.5  # While holdings are unknown, departed pods remain, or no queue can be decided.
 _SHOWN_PROBLEMS = 20
+_REMOVED = BudgetConfig.model_construct(limit=0.0, namespaces={})
+
+PolicyProblem = Callable[[Terms], BudgetProblem | None]
 
 
-class Doubt(NamedTuple):
-    """Why what a namespace holds is not known as it should be."""
-
-    namespace: str
-    cause: str
-    unseen: bool = True  # It may hold more than it is charged for.
-    lasting: bool = True  # Otherwise it is worth a moment's wait.
+def places_seen(workload: Workload) -> int:
+    pods = len(workload.pods.admitted()) if workload.pods and workload.pods_are_known else None
+    return places_before_demand(workload.size or 0, workload.job, pods)
 
 
 class Claimant(Protocol):
@@ -51,35 +49,28 @@ class _Member(NamedTuple):
     def is_charged(self) -> bool:
         return self.terms.charges(ever_resized=self.workload.ever_resized)
 
-    def places(self) -> int:
-        workload = self.workload
-        pods = len(workload.pods.admitted()) if workload.pods and workload.pods_are_known else None
-        return places_before_demand(workload.size or 0, workload.job, pods)
-
-    def doubt(self) -> Doubt | None:
+    def problem(self) -> BudgetProblem | None:
         workload, ref = self.workload, self.workload.ref
         if (workload.size is not None and self.terms.priority > LAST) or not self.is_charged:
             return None
         name = f"{ref.resource.kind} {ref.namespace}/{ref.name}"
-        if not workload.size_is_known and workload.size is None:
-            return Doubt(ref.namespace, f"the size of {name} has not been read yet", lasting=False)
         if workload.size is None:
-            return Doubt(ref.namespace, f"{name} is not charged, as its size cannot be read", unseen=False)
+            return size_unknown(self.terms, name, has_failed=workload.size_is_known)
         cause = f"{name} keeps what it holds, as its policy is invalid"
-        return Doubt(ref.namespace, cause, unseen=False) if self.places() else None
+        return BudgetProblem(ref.namespace, cause, unseen=False) if places_seen(workload) else None
 
 
 class Budget:
     """One budget's members and accounts. The shares in them come from `core.decide`."""
 
-    def __init__(self, services: Services, name: str, unread: Callable[[], Iterable[Doubt]]) -> None:
+    def __init__(self, services: Services, name: str, unread: Callable[[], Iterable[BudgetProblem]]) -> None:
         """`unread` gives the namespaces whose policies are not known, which may draw on any budget."""
         self.name = name
         self._services = services
         self._unread = unread
         self._members: dict[str, _Member] = {}
         self._accounts: dict[str, Account] = {}
-        self._policies: dict[Callable[[], Doubt | None], None] = {}
+        self._policies: dict[PolicyProblem, Terms] = {}
         self._departed: dict[str, tuple[DepartedPods, Account | None]] = {}
         self._timer = services.timer(self._ask_for_division)
         self._gathering_since: float | None = None
@@ -89,27 +80,24 @@ class Budget:
     def report(self) -> BudgetReport:
         shown = self._services.settings.dry_run  # Then every target is a dry run.
         requests = [each.request for each in self._accounts.values() if shown or not each.request.dry_run]
-        requests += self._unaccounted()
-        limits, problems = self._limits(requests), [doubt.cause for doubt in self._doubts()]
-        held = dict.fromkeys(limits, 0.0)
-        for request in requests:
-            if request.namespace in held:
-                held[request.namespace] += request.held * request.cost
-        problems += [
-            f"namespace {name} holds {units:g}, and is charged its limit of {limits[name]:g}"
-            for name, units in held.items()
-            if round(units, 6) > limits[name]
-        ]
+        config, problems = self._config(), self._problems()
+        requests += self._unaccounted(problems)
+        limits = division.namespace_limits(config, {each.namespace for each in requests})
+        causes = {*(problem.cause for problem in problems), *division.past_their_limits(requests, limits)}
         wanted = sum(each.wanted * each.cost for each in requests)
-        shown_problems = tuple(sorted(set(problems))[:_SHOWN_PROBLEMS])
-        return BudgetReport(self.name, self._limit(), units_used(requests, limits), wanted, shown_problems)
+        shown_causes = tuple(sorted(causes)[:_SHOWN_PROBLEMS])
+        return BudgetReport(self.name, config.limit, units_used(requests, limits), wanted, shown_causes)
 
-    def add_policy(self, doubt: Callable[[], Doubt | None]) -> None:
-        self._policies[doubt] = None
+    def add_policy(self, problem: PolicyProblem, terms: Terms) -> None:
+        self._policies[problem] = terms
         self.changed()
 
-    def remove_policy(self, doubt: Callable[[], Doubt | None]) -> None:
-        self._policies.pop(doubt, None)
+    def remove_policy(self, problem: PolicyProblem) -> None:
+        self._policies.pop(problem, None)
+
+    def places_of(self, workload: Workload) -> int:
+        account = self._accounts.get(workload.ref.uid)
+        return max(places_seen(workload), account.request.places if account else 0)
 
     def join(self, workload: Workload, claimant: Claimant, terms: Terms) -> None:
         """Joining again starts its account afresh, but one that has only just left takes its own up again."""
@@ -119,15 +107,13 @@ class Budget:
         if member.is_charged and uid in self._departed:
             pods, account = self._departed.pop(uid)
             pods.close()
-            if account is not None:  # It may have a write on its way.
-                request = holding(terms, account.request.places, account.request.terminating)
-                self._accounts[uid] = replace(account, request=request, share=None, shared_for=None)
+            if account is not None:
+                self._accounts[uid] = division.reopened(account, terms)
         self.changed()
 
     def leave(self, workload: Workload) -> None:
-        uid, services = workload.ref.uid, self._services
+        uid, size, services = workload.ref.uid, self.places_of(workload), self._services
         member, account = self._members.pop(uid), self._accounts.pop(uid, None)
-        size = max(member.places(), account.request.places if account else 0)
         if member.is_charged and (size or (workload.pods and workload.pods.living)):
             pods = DepartedPods(workload, member.terms, size, services.clock.now(), self._lag())
             if uid in self._departed:
@@ -137,14 +123,11 @@ class Budget:
 
     def ledger(self, terms: Terms | None) -> Ledger:
         if not self.is_due:
-            return Ledger(self._limit(), self._accounts, False, terms)
-        unaccounted, doubts = self._unaccounted(), self._doubts()
-        unseen = {doubt.namespace for doubt in doubts if doubt.unseen}
-        limits = self._limits(unaccounted, unseen)
-        # What stops all growth comes first.
-        first = min(doubts, key=lambda d: (not d.unseen, d.namespace in limits, d.cause), default=None)
-        cause = "" if first is None else first.cause
-        return Ledger(self._limit(), self._accounts, True, terms, unaccounted, limits, unseen, cause)
+            return Ledger(self._config().limit, self._accounts, False, terms)
+        problems = self._problems()
+        return division.ledger_to_divide(
+            self._config(), self._accounts, terms, self._unaccounted(problems), problems, self._namespaces()
+        )
 
     def enter(self, ledger: Ledger, accounts: Mapping[str, Account], by: Claimant, began: float) -> None:
         """Take in what a pass made of `ledger`."""
@@ -155,7 +138,7 @@ class Budget:
             self._timer.cancel()
             for claimant in {self._members[uid].claimant for uid in accounts} - {by}:
                 claimant.enqueue(urgent=True)
-            if self._departed or ledger.unseen:
+            if ledger.unaccounted or ledger.unseen:
                 self._timer.set(now + max(_LOOK_AGAIN, 10 * self._spent))
         if any(account.is_stale for account in accounts.values()):
             self.changed()
@@ -176,8 +159,7 @@ class Budget:
                 self._timer.set(now + _LOOK_AGAIN)
             return
         self._gathering_since = now if self._gathering_since is None else self._gathering_since
-        # The last leader's last writes may still be bringing pods.
-        if now < (settled_at := took_over_at + BATCH_PERIOD + self._lag()):
+        if now < (settled_at := division.first_division_at(took_over_at, self._lag())):
             self._timer.set(settled_at)
             return
         if now - self._gathering_since < LONGEST_GATHER and self._demands_are_arriving():
@@ -190,13 +172,9 @@ class Budget:
             claimant.enqueue(urgent=True)
 
     def _demands_are_arriving(self) -> bool:
-        namespaces = {member.terms.namespace for member in self._members.values()}
-        if any(map(self._services.work.is_busy_in, namespaces)):
+        if any(map(self._services.work.is_busy_in, self._namespaces())):
             return True
-        doubts = self._doubts()
-        stuck = {doubt.namespace for doubt in doubts if doubt.lasting and doubt.unseen}
-        awaited = (member.terms.namespace not in stuck for _, member in self._undecided())
-        return any(not doubt.lasting for doubt in doubts) or any(awaited)
+        return is_worth_waiting(self._problems(), {member.terms.namespace for member in self._undecided()})
 
     def _recount_departed(self, now: float) -> None:
         if not self._departed:
@@ -210,39 +188,27 @@ class Budget:
     def _lag(self) -> float:
         return self._services.lag.estimate.seconds
 
-    def _config(self) -> BudgetConfig | None:
-        return self._services.reloader.config.budgets.get(self.name)
+    def _config(self) -> BudgetConfig:
+        return self._services.reloader.config.budgets.get(self.name, _REMOVED)
 
-    def _limit(self) -> float:
-        return 0.0 if (config := self._config()) is None else config.limit
+    def _namespaces(self) -> set[str]:
+        return {member.terms.namespace for member in self._members.values()}
 
-    def _limits(self, requests: Iterable[BudgetRequest], others: Iterable[str] = ()) -> dict[str, float]:
-        config = self._config()
-        if config is None or all(grant.limit is None for grant in config.namespaces.values()):
-            return {}
-        names = {
-            *others,
-            *(r.namespace for r in requests),
-            *(m.terms.namespace for m in self._members.values()),
-        }
-        grants = ((name, config.grant(name)) for name in names)
-        return {name: grant.limit for name, grant in grants if grant is not None and grant.limit is not None}
-
-    def _doubts(self) -> list[Doubt]:
-        config = self._config()
-        doubts = [each for each in self._unread() if config is not None and config.grant(each.namespace)]
-        doubts += filter(None, (doubt() for doubt in self._policies))
-        return [*doubts, *filter(None, (member.doubt() for member in self._members.values()))]
-
-    def _undecided(self) -> Iterator[tuple[str, _Member]]:
-        if len(self._accounts) < len(self._members):
-            yield from (
-                (uid, m) for uid, m in self._members.items() if uid not in self._accounts and m.is_charged
-            )
-
-    def _unaccounted(self) -> list[BudgetRequest]:
+    def _problems(self) -> list[BudgetProblem]:
         return [
-            *(holding(member.terms, member.places()) for _, member in self._undecided()),
+            *(each for each in self._unread() if self._config().grant(each.namespace)),
+            *filter(None, (problem(terms) for problem, terms in self._policies.items())),
+            *filter(None, (member.problem() for member in self._members.values())),
+        ]
+
+    def _undecided(self) -> Iterator[_Member]:
+        if len(self._accounts) < len(self._members):
+            yield from (m for uid, m in self._members.items() if uid not in self._accounts and m.is_charged)
+
+    def _unaccounted(self, problems: Iterable[BudgetProblem]) -> list[BudgetRequest]:
+        return [
+            *(problem.charge for problem in problems if problem.charge is not None),
+            *(holding(member.terms, places_seen(member.workload)) for member in self._undecided()),
             *(pods.request for pods, _ in self._departed.values()),
         ]
 
@@ -253,7 +219,7 @@ class Budgets:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._by_name: dict[str, Budget] = {}
-        self.unread: Callable[[], Iterable[Doubt]] = tuple  # Set by whoever reads the policies.
+        self.unread: Callable[[], Iterable[BudgetProblem]] = tuple  # Set by whoever reads the policies.
 
     def named(self, name: str) -> Budget:
         if name not in self._by_name:

@@ -4,7 +4,8 @@ from collections.abc import Container
 
 from autoscaler.controller.kinds.adapter import Workload
 from autoscaler.core.budget.allocation import BudgetRequest
-from autoscaler.core.budget.charges import DEPARTED_FOR, follow, give_up, holding
+from autoscaler.core.budget.charges import holding
+from autoscaler.core.budget.departure import depart, recounted
 from autoscaler.core.budget.terms import Terms
 
 
@@ -12,21 +13,22 @@ class DepartedPods:
     """The pods that one target left behind, and those still to come for it. It keeps their watch open."""
 
     def __init__(self, workload: Workload, terms: Terms, size: int, now: float, lag: float) -> None:
-        """`size` is what Kubernetes may still be filling."""
         self._cache = workload.pod_cache
         living = workload.pods.living if workload.pods else {}
         self._uids = set(living)
         self._owners = {workload.ref.uid, *(pod.owner for pod in living.values())}
         self._terms = terms
-        self._departed_at = now
-        # One that was not deleted goes on replacing the pods that end.
-        self._refills_to = size if workload.is_readable and not workload.deleting else 0
         pods = len(workload.pods.admitted()) if workload.pods else 0
-        self._former = give_up(size, pods, now, lag) if size else None
-        self.request: BudgetRequest = holding(terms, max(size, pods))
+        self._departure = depart(
+            size, pods, now, lag, lives_on=workload.is_readable and not workload.deleting
+        )
         if self._cache is not None:
             self._owners.update(self._cache.pooled_in(workload.pods))
             self._cache.informer.retain()
+
+    @property
+    def request(self) -> BudgetRequest:
+        return holding(self._terms, self._departure.workers)
 
     def recount(self, charged_elsewhere: Container[str], now: float, lag: float) -> bool:
         """Returns False once nothing is left to charge."""
@@ -41,12 +43,8 @@ class DepartedPods:
             charged = [pod for uid, pod in found.items() if not pod.gated and uid not in charged_elsewhere]
             terminating = sum(pod.terminating for pod in charged)
             active = len(charged) - terminating
-        self._former = follow(self._former, active + terminating, now, lag)
-        if self._refills_to and active:
-            self._former = give_up(self._refills_to, 0, now, lag)
-        pods = max(active + terminating, self._former.size if self._former else 0)
-        self.request = holding(self._terms, pods if now - self._departed_at < DEPARTED_FOR else terminating)
-        return self.request.held > 0
+        self._departure = recounted(self._departure, active, terminating, now, lag)
+        return self._departure.workers > 0
 
     def close(self) -> None:
         if self._cache is not None:

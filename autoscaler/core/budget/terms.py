@@ -1,11 +1,12 @@
 """The terms on which a policy's targets draw on a budget, whatever is wrong with the policy."""
 
+import math
+
 from msgspec import Struct
 from msgspec.structs import replace
 
 from autoscaler.core.budget.allocation import LAST
-from autoscaler.policy import OperatorConfig, Policy
-from autoscaler.policy.remnant import is_slip_for
+from autoscaler.policy import BudgetConfig, OperatorConfig, Policy
 
 
 class Terms(Struct, frozen=True, gc=False):
@@ -18,6 +19,7 @@ class Terms(Struct, frozen=True, gc=False):
     weight: float = 1.0
     dry_run: bool = False
     refused: bool = False
+    presumed: bool = False  # The claim does not name this budget, and may have meant it.
 
     def charges(self, *, ever_resized: bool) -> bool:
         """A refused claim counts only for a target whose workers may have come from the budget."""
@@ -32,31 +34,36 @@ def stated_terms(policy: Policy, namespace: str = "") -> Terms:
 
 def terms_of(
     policy: Policy, namespace: str, config: OperatorConfig, former: Terms | None, *, broken: bool
-) -> Terms | None:
-    """`former` are the terms that this same claim has had. A `broken` policy's is what was legible."""
+) -> list[Terms]:
+    """One for each budget that it is charged to. `former` are the terms that this same claim has had.
+
+    That is never a budget that the namespace may not use, or any namespace could drain any budget.
+    """
     claim = policy.budget
     if claim is None:
-        return None
-    refused = {problem.field for problem in config.budget_refusals(claim, namespace)}
+        return []
+    refused = any(config.budget_refusals(claim, namespace))
     if not refused and not broken:
-        return stated_terms(policy, namespace)
-    if refused and former is not None and not former.refused:
-        # The config has changed under it. What it was given is still held, if the budget still exists.
-        return (
-            replace(former, priority=LAST, dry_run=policy.dry_run) if claim.name in config.budgets else None
-        )
-    name = _budget_meant(claim.name, namespace, config)
-    if name is None:
-        return None
-    too_costly = config.budget_refusals(claim.model_copy(update={"name": name}), namespace)
-    cost = 1.0 if any(problem.field == "budget.cost" for problem in too_costly) else claim.cost
-    return Terms(name, namespace, cost, LAST, 1.0, policy.dry_run, bool(refused))
+        return [stated_terms(policy, namespace)]
+    kept = Terms(claim.name, namespace, priority=LAST, dry_run=policy.dry_run)
+    usable = {name: budget for name, budget in config.budgets.items() if budget.grant(namespace) is not None}
+    if claim.name not in config.budgets:
+        # Only one budget can pace a target's workers, so with several each worker takes all that it could.
+        cost = claim.cost if len(usable) == 1 else math.inf
+        return [
+            replace(kept, budget=name, cost=min(cost, _highest_cost(budget, namespace)), presumed=True)
+            for name, budget in usable.items()
+        ]
+    if former is not None and not (broken or former.refused or former.presumed):
+        # The config has changed under it. What it was given is still held.
+        return [replace(kept, cost=former.cost)]
+    if claim.name not in usable:
+        return []
+    cost = min(claim.cost, _highest_cost(usable[claim.name], namespace))
+    return [replace(kept, cost=cost, refused=refused)]
 
 
-def _budget_meant(name: str, namespace: str, config: OperatorConfig) -> str | None:
-    """Never one that the namespace may not use, or any namespace could drain any budget."""
-    usable = [each for each, budget in config.budgets.items() if budget.grant(namespace) is not None]
-    if name in config.budgets:
-        return name if name in usable else None
-    alike = [each for each in usable if not name or is_slip_for(name, each)]
-    return alike[0] if len(alike) == 1 else None
+def _highest_cost(budget: BudgetConfig, namespace: str) -> float:
+    """The most that the config lets one worker cost. A limit of 0 refuses no cost."""
+    grant = budget.grant(namespace)
+    return min(filter(None, (budget.limit, grant.limit if grant else None)), default=1.0)

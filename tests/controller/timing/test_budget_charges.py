@@ -81,27 +81,32 @@ async def test_what_a_lower_priority_or_an_invalid_policy_holds_shrinks_nobody(r
 
 
 @pytest.mark.parametrize(
-    ("right", "wrong"),
+    ("right", "wrong", "used", "presumed"),
     [
-        ("max:", "maks:"),
-        ("max: 20", "max: [20"),
-        ("budget:", "budgte:"),
-        ("name: pool", "name: pol"),
-        ("name: pool", "title: pool"),
-        ("name: pool", "name: pool\n  cost: 1000"),
-        ("name: pool", "name: pool\n  priority: 7"),
-        ("target:", "object:"),
-        ("name: a", "name: A!"),
+        ("max:", "maks:", 10, 0),
+        ("max: 20", "max: [20", 10, 0),
+        ("budget:", "budgte:", 100, 10),
+        ("name: pool", "name: pol", 10, 1),
+        ("name: pool", "title: pool", 100, 10),
+        ("name: pool", "name: pool\n  cost: 1000", 100, 0),
+        ("name: pool", "name: pool\n  priority: 7", 10, 0),
+        ("target:", "object:", 10, 0),
+        ("name: a", "name: A!", 10, 0),
     ],
 )
-async def test_a_policy_with_a_typo_is_still_charged_and_the_cause_is_shown(rig, right, wrong):
+async def test_a_policy_with_a_typo_is_still_charged_and_the_cause_is_shown(
+    rig, right, wrong, used, presumed
+):
     await b_waits_for(rig, yaml.safe_dump(claim("a")).replace(right, wrong), generation=2)
     await rig.advance(120)
 
-    cause = "Job team/a keeps what it holds, as its policy is invalid"
+    causes = ("Job team/a keeps what it holds, as its policy is invalid",)
+    if presumed:
+        charged = f"charged {presumed} for each of 10 workers"
+        causes += (f"policy team/a/policy is {charged} because of its unknown budget",)
     assert rig.writes == []
-    assert (pool(rig).used, pool(rig).problems) == (10, (cause,))
-    assert cause in rig.report("b").decision.message
+    assert (pool(rig).used, pool(rig).problems) == (used, causes)
+    assert causes[-1] in rig.report("b").decision.message
 
     await rig.start(claim("a", max=6), "a")
     for number in range(4):
