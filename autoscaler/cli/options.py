@@ -6,9 +6,11 @@ from typing import Annotated
 
 import typer
 
+NAMESPACE_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+
 
 def _check_namespace(name: str | None) -> str | None:
-    if name and not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name):
+    if name and not NAMESPACE_NAME.fullmatch(name):
         raise typer.BadParameter(f"{name[:80]!r} is not a namespace's name")
     return name or None
 

@@ -13,6 +13,7 @@ import typer
 
 from autoscaler.cli import options
 from autoscaler.cli.errors import CommandError
+from autoscaler.cli.options import NAMESPACE_NAME
 from autoscaler.controller.runtime.settings import DEFAULT_NAME, DEFAULT_PORT, DEFAULT_QPS, ControllerSettings
 from autoscaler.kube.auth.server import LOAD_IN_CHILD_PROCESS
 from autoscaler.policy import Selector
@@ -21,7 +22,6 @@ from autoscaler.telemetry.logs import LogFormat, LogLevel, make_log
 if TYPE_CHECKING:
     from autoscaler.controller.process.controller import Controller
 
-_NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _OBJECT_NAME = re.compile(r"(?=.{1,253}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 _HOST = re.compile(r"([-\w]{1,63}\.?)?(?:(?<=\.)[-\w]{1,63}\.?)*|\[[0-9a-fA-F:.]+(%\w+)?]", re.ASCII)
 
@@ -68,8 +68,8 @@ def command(
 
     namespaces = tuple(name.strip() for names in watch_namespace or () for name in names.split(","))
     for name in namespaces:
-        _require(_NAMESPACE.fullmatch(name), "--watch-namespace", f"{name!r} is not a namespace's name")
-    lease_namespace = _NAMESPACE.fullmatch(leader_election_namespace or "default")
+        _require(NAMESPACE_NAME.fullmatch(name), "--watch-namespace", f"{name!r} is not a namespace's name")
+    lease_namespace = NAMESPACE_NAME.fullmatch(leader_election_namespace or "default")
     _require(lease_namespace, "--leader-election-namespace", "it is not a namespace's name")
     _require(_OBJECT_NAME.fullmatch(leader_election_id), "--leader-election-id", "it is not a Lease's name")
     _require(0 < kube_api_qps <= 1e6, "--kube-api-qps", "it must be above 0, and at most a million")

@@ -107,7 +107,6 @@ def _config_map(to: Translation, taken: set[str]) -> dict[str, Any]:
     for warning in parsed.warnings:
         if not warning.field.endswith("inFlight"):
             to.note(f"the policy's {warning.field}", f"{warning.message}; {warning.suggestion}")
-    metadata = {"name": name, **({"namespace": original.namespace} if original.namespace else {})}
-    metadata |= to.metadata
+    metadata = original.metadata_for(name) | to.metadata
     labels = {**to.metadata.get("labels", {}), POLICY_LABEL: "true"}
     return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {**metadata, "labels": labels}, "data": data}

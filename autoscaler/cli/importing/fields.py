@@ -40,6 +40,10 @@ class Fields:
     def at(self, key: str) -> str:
         return f"{self.path}.{key}" if self.path else key
 
+    def left_out(self, since: str) -> Untranslatable:
+        """For a trigger or a metric that the policy has to do without."""
+        return Untranslatable(f"{self.path}: is left out, since {since}")
+
     def take(self, *keys: str) -> list[str]:
         """Count these as read. Returns those that are there."""
         self._read.update(keys)

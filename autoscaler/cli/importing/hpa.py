@@ -13,9 +13,7 @@ from autoscaler.cli.importing.translation import ImportedQueue, Translation
 # Where autoscaling/v1 keeps what only later versions have fields for.
 _ANNOTATION = "autoscaling.alpha.kubernetes.io/"
 _NAME = re.compile(r"[A-Za-z_:][A-Za-z0-9_:]*")
-_NO_QUEUE = (
-    "is left out, since CPU and memory are no queue; keep the HPA, or write a queue.depth in its place"
-)
+_NO_QUEUE = "CPU and memory are no queue; keep the HPA, or write a queue.depth in its place"
 
 
 def scaled_object_of(hpa: InputObject) -> str | None:
@@ -45,7 +43,7 @@ def translate_hpa(spec: Fields, annotations: Fields, to: Translation) -> None:
     annotations.take(f"{_ANNOTATION}conditions", f"{_ANNOTATION}current-metrics")
     metrics = spec.each("metrics")
     if spec.take("targetCPUUtilizationPercentage") or not metrics:
-        to.leave_out(Untranslatable(f"{spec.at('targetCPUUtilizationPercentage')}: {_NO_QUEUE}"))
+        to.leave_out(Fields(None, spec.at("targetCPUUtilizationPercentage")).left_out(_NO_QUEUE))
     for metric in metrics:
         try:
             to.queues.append(_queue(metric, to))
@@ -72,7 +70,7 @@ def _from_annotation(annotations: Fields, key: str) -> Any:
 def _queue(entry: Fields, to: Translation) -> ImportedQueue:
     kind = entry.choice("type", "Resource", "ContainerResource", "External", "Object", "Pods")
     if kind.endswith("Resource"):
-        raise Untranslatable(f"{entry.path}: {_NO_QUEUE}")
+        raise entry.left_out(_NO_QUEUE)
     source = entry.child(kind.lower())
     if "metricName" in source:  # As v2beta1 and v1's annotation have it.
         name, goal, described = source.text("metricName"), source, "target"
@@ -84,15 +82,14 @@ def _queue(entry: Fields, to: Translation) -> ImportedQueue:
         selector, average = source.child("metric").child("selector"), "averageValue"
         goal.take("type", "value")
     if average not in goal:
-        raise Untranslatable(
-            f"{entry.path}: is left out, since a Value target is no amount for each pod; use an "
-            "averageValue, or for a waiting time goal.maxWait"
+        raise entry.left_out(
+            "a Value target is no amount for each pod; use an averageValue, or for a waiting time "
+            "goal.maxWait"
         )
     labels = _matchers(selector)
     if not all(_NAME.fullmatch(word) for word in (name, *(re.split("[=!]", each)[0] for each in labels))):
-        raise Untranslatable(
-            f"{entry.path}: is left out, since its names are not Prometheus's; export the metric, and write "
-            "its query as queue.depth"
+        raise entry.left_out(
+            "its names are not Prometheus's; export the metric, and write its query as queue.depth"
         )
     if kind != "External" and to.original.namespace:
         labels.append(matcher("namespace", to.original.namespace))

@@ -34,6 +34,10 @@ class InputObject:
     def namespace(self) -> str:
         return name if isinstance(name := dig(self.data, "metadata", "namespace"), str) else ""
 
+    def metadata_for(self, name: str) -> dict[str, Any]:
+        """That of a new object in the same namespace."""
+        return {"name": name, "namespace": self.namespace} if self.namespace else {"name": name}
+
     def __str__(self) -> str:
         return f"{self.kind} {self.namespace}{'/' if self.namespace else ''}{self.name}"
 

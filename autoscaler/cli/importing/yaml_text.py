@@ -13,13 +13,13 @@ _BARE, _TEXT = "!bare", "tag:yaml.org,2002:str"
 _MAY_NOT_BE_TEXT = re.compile(r"[-+.0-9][-+.:\w]*|y|n|yes|no|on|off|true|false", re.IGNORECASE)
 
 
-class Bare(str):
+class Unquoted(str):
     """A scalar that had no quotes, and may be a number or a boolean."""
 
     __slots__ = ()
 
 
-class _BareLoader(yaml.SafeLoader):
+class _LiteralLoader(yaml.SafeLoader):
     """A loader that resolves only nulls and merges."""
 
     def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
@@ -29,7 +29,7 @@ class _BareLoader(yaml.SafeLoader):
         return _BARE if _MAY_NOT_BE_TEXT.fullmatch(value) else _TEXT
 
 
-class _BareDumper(yaml.SafeDumper):
+class _LiteralDumper(yaml.SafeDumper):
     """A dumper without aliases, which indents lists and writes several lines as a block."""
 
     def ignore_aliases(self, data: Any) -> bool:
@@ -38,7 +38,7 @@ class _BareDumper(yaml.SafeDumper):
     def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
         super().increase_indent(flow, indentless=False)
 
-    def bare(self, text: Bare) -> yaml.ScalarNode:
+    def bare(self, text: Unquoted) -> yaml.ScalarNode:
         tag = self.resolve(yaml.ScalarNode, text, (True, False))  # type: ignore[no-untyped-call]
         return self.represent_scalar(tag, str(text))
 
@@ -48,20 +48,20 @@ class _BareDumper(yaml.SafeDumper):
         return self.represent_scalar(_TEXT, text, "|" if "\n" in text else '"' if doubtful else None)
 
 
-def _bare(loader: _BareLoader, node: Any) -> Bare:
-    return Bare(loader.construct_scalar(node))
+def _bare(loader: _LiteralLoader, node: Any) -> Unquoted:
+    return Unquoted(loader.construct_scalar(node))
 
 
 for _tag in (_BARE, *(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool"))):
-    _BareLoader.add_constructor(_tag, _bare)
-_BareDumper.add_representer(Bare, _BareDumper.bare)
-_BareDumper.add_representer(str, _BareDumper.text)
+    _LiteralLoader.add_constructor(_tag, _bare)
+_LiteralDumper.add_representer(Unquoted, _LiteralDumper.bare)
+_LiteralDumper.add_representer(str, _LiteralDumper.text)
 
 
 def parse(text: str) -> list[Any]:
     """The documents that are not empty. The text must have passed the policy loader's limits."""
-    return [document for document in yaml.load_all(text, _BareLoader) if document is not None]
+    return [document for document in yaml.load_all(text, _LiteralLoader) if document is not None]
 
 
 def dump(data: object) -> str:
-    return yaml.dump(data, Dumper=_BareDumper, sort_keys=False, width=2**30)
+    return yaml.dump(data, Dumper=_LiteralDumper, sort_keys=False, width=2**30)

@@ -1,10 +1,9 @@
-"""The two ways to a controller's `/status`: straight to a URL, and through the API server."""
+"""The ways to a controller's `/status`: straight to a URL, and through the API server."""
 
 import asyncio
 import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Protocol
 
 import httpx
 import msgspec
@@ -16,13 +15,6 @@ from autoscaler.telemetry.status import STATUS_VERSION, Status
 
 TIMEOUT_SECONDS = 20.0
 MAX_REPLY_BYTES = 128 * 2**20
-
-
-class Endpoint(Protocol):
-    """A way to one controller's `/status`."""
-
-    async def read(self, query: Mapping[str, str]) -> Status:
-        """Raises CommandError."""
 
 
 @dataclass(frozen=True)
@@ -114,6 +106,10 @@ class Proxied:
                 f"  kubectl port-forward -n {self.namespace} pod/{self.pod} {self.port}\n"
                 f"and pass --url http://127.0.0.1:{self.port}"
             ) from None
+
+
+# A way to one controller's `/status`. Its `read` raises CommandError.
+Endpoint = Direct | Local | Proxied
 
 
 class _Versioned(msgspec.Struct):

@@ -1,6 +1,8 @@
 """The triggers that ask a broker, as queries of that broker's exporter."""
 
 import re
+from collections.abc import Callable
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from autoscaler.cli.importing import queries
@@ -20,12 +22,37 @@ _KAFKA_OPTIONS = {
 }
 
 
-def rabbitmq(trigger: Trigger) -> ImportedQueue:
+_NameAndQueries = tuple[str, dict[str, str]]
+
+
+class Broker(NamedTuple):
+    """A type of trigger: how it names a queue, and its keys that every type has in some spelling."""
+
+    read: Callable[[Trigger], _NameAndQueries]
+    exporter: str
+    connection: str  # The keys that say how to reach the broker.
+    target: str  # Those for the items a worker. A later one overrides an earlier.
+    default_target: float
+    activation: str
+
+    def queue(self, trigger: Trigger) -> ImportedQueue:
+        metadata, keys = trigger.metadata, self.connection.split()
+        name, found = self.read(trigger)
+        unused = metadata.take(*keys, *(f"{key}FromEnv" for key in keys))
+        if unused := unused + trigger.fields.take("authenticationRef"):
+            trigger.note(f"not copied, since only the exporter talks to the broker: {', '.join(unused)}")
+        trigger.to.prerequisites.append(f"The source named default must scrape {self.exporter}.")
+        per_worker = self.default_target
+        for key in self.target.split():
+            per_worker = metadata.number(key, per_worker)
+        return ImportedQueue(name, found, per_worker, metadata.number(self.activation, 0))
+
+
+def _rabbitmq(trigger: Trigger) -> _NameAndQueries:
     metadata = trigger.metadata
     if metadata.text("mode", "QueueLength") != "QueueLength" or "publishRate" in metadata:
-        raise Untranslatable(
-            f"{trigger.fields.path}: is left out, since only mode QueueLength is a queue; for work that must "
-            "keep up with arrivals, use goal.maxWait"
+        raise trigger.fields.left_out(
+            "only mode QueueLength is a queue; for work that must keep up with arrivals, use goal.maxWait"
         )
     name, host = trigger.required("queueName"), without_credentials(trigger.setting("host"))
     protocol = metadata.choice("protocol", "auto", "amqp", "http")
@@ -47,31 +74,19 @@ def rabbitmq(trigger: Trigger) -> ImportedQueue:
             "unacknowledged messages count too, which over AMQP they did not; remove inFlight if workers "
             "prefetch many, or acknowledge before they work"
         )
-    trigger.hand_to_exporter(
-        "RabbitMQ's /metrics/per-object, as in deploy/examples/rabbitmq.yaml",
-        f"host username password timeout pageSize connectionName {_TLS}",
-    )
-    per_worker = metadata.number("value", metadata.number("queueLength", 20))
-    return ImportedQueue(name, found, per_worker, metadata.number("activationValue", 0))
+    return name, found
 
 
-def redis(trigger: Trigger) -> ImportedQueue:
-    metadata, name = trigger.metadata, trigger.required("listName")
-    database = metadata.count("databaseIndex", 0)
-    trigger.hand_to_exporter(
-        'redis_exporter as job="redis", as in deploy/examples/redis.yaml',
-        "address addresses host hosts port ports username password sentinelMaster sentinelUsername "
-        f"sentinelPassword {_TLS}",
-    )
+def _redis(trigger: Trigger) -> _NameAndQueries:
+    name, database = trigger.required("listName"), trigger.metadata.count("databaseIndex", 0)
     trigger.note(
         f"run the exporter with --check-single-keys=db{database}={name}; if workers move items to a second "
         "list, add its length as inFlight"
     )
-    per_worker, activation = metadata.number("listLength", 5), metadata.number("activationListLength", 0)
-    return ImportedQueue(name, queries.redis(database, name), per_worker, activation)
+    return name, queries.redis(database, name)
 
 
-def sqs(trigger: Trigger) -> ImportedQueue:
+def _sqs(trigger: Trigger) -> _NameAndQueries:
     metadata = trigger.metadata
     name = without_credentials(trigger.required("queueURL")).rstrip("/").rpartition("/")[2]
     with_delayed = metadata.flag("scaleOnDelayed")
@@ -80,25 +95,18 @@ def sqs(trigger: Trigger) -> ImportedQueue:
         trigger.note("have the exporter read ApproximateNumberOfMessagesDelayed too", "scaleOnDelayed")
     if not metadata.flag("scaleOnInFlight", default=True):
         del found["inFlight"]
-    trigger.hand_to_exporter(
-        "yet-another-cloudwatch-exporter, as in deploy/examples/sqs.yaml",
-        "awsRegion awsEndpoint awsAccessKeyID awsSecretAccessKey awsSessionToken awsRoleArn identityOwner",
-    )
     trigger.note(
         "CloudWatch's figures are minutes old, and stop for a queue that has long been idle; set lag to your "
         "exporter's delay, and consider a fallback"
     )
-    per_worker, activation = metadata.number("queueLength", 5), metadata.number("activationQueueLength", 0)
-    return ImportedQueue(name, found, per_worker, activation)
+    return name, found
 
 
-def kafka(trigger: Trigger) -> ImportedQueue:
+def _kafka(trigger: Trigger) -> _NameAndQueries:
     metadata, group = trigger.metadata, trigger.required("consumerGroup")
     topic = trigger.required("topic") if "topicFromEnv" in metadata else trigger.setting("topic")
     if "," in topic:
-        raise Untranslatable(
-            f"{trigger.fields.path}: is left out, since it has several topics; give each a trigger"
-        )
+        raise trigger.fields.left_out("it has several topics; give each a trigger")
     if not topic:
         trigger.note(
             "without a topic, a partition with no commit passes for empty; give each topic a trigger"
@@ -113,13 +121,7 @@ def kafka(trigger: Trigger) -> ImportedQueue:
         "whatever offsetResetPolicy says, a group with no commit has no lag; keep min at 1 or more, so "
         "that it makes and keeps its offsets"
     )
-    trigger.hand_to_exporter(
-        "kafka_exporter, as in deploy/examples/kafka.yaml",
-        f"bootstrapServers version sasl saslTokenProvider username password awsRegion awsEndpoint {_TLS}",
-    )
-    found = queries.kafka(group, topic, _partitions(trigger) if topic else ())
-    per_worker, activation = metadata.number("lagThreshold", 10), metadata.number("activationLagThreshold", 0)
-    return ImportedQueue(topic or group, found, per_worker, activation)
+    return topic or group, queries.kafka(group, topic, _partitions(trigger) if topic else ())
 
 
 def _partitions(trigger: Trigger) -> list[int]:
@@ -133,3 +135,45 @@ def _partitions(trigger: Trigger) -> list[int]:
                 "partitions, such as 1,2,10-20; correct or remove it"
             )
     return sorted(numbers)
+
+
+# By a trigger's `type`.
+BROKERS = {
+    "rabbitmq": Broker(
+        _rabbitmq,
+        exporter="RabbitMQ's /metrics/per-object, as in deploy/examples/rabbitmq.yaml",
+        connection=f"host username password timeout pageSize connectionName {_TLS}",
+        target="queueLength value",
+        default_target=20,
+        activation="activationValue",
+    ),
+    "redis": Broker(
+        _redis,
+        exporter='redis_exporter as job="redis", as in deploy/examples/redis.yaml',
+        connection="address addresses host hosts port ports username password sentinelMaster "
+        f"sentinelUsername sentinelPassword {_TLS}",
+        target="listLength",
+        default_target=5,
+        activation="activationListLength",
+    ),
+    "aws-sqs-queue": Broker(
+        _sqs,
+        exporter="yet-another-cloudwatch-exporter, as in deploy/examples/sqs.yaml",
+        connection="awsRegion awsEndpoint awsAccessKeyID awsSecretAccessKey awsSessionToken awsRoleArn "
+        "identityOwner",
+        target="queueLength",
+        default_target=5,
+        activation="activationQueueLength",
+    ),
+    "kafka": Broker(
+        _kafka,
+        exporter="kafka_exporter, as in deploy/examples/kafka.yaml",
+        connection="bootstrapServers version sasl saslTokenProvider username password awsRegion awsEndpoint "
+        + _TLS,
+        target="lagThreshold",
+        default_target=10,
+        activation="activationLagThreshold",
+    ),
+}
+BROKERS["redis-cluster"] = BROKERS["redis-sentinel"] = BROKERS["redis"]
+BROKERS["apache-kafka"] = BROKERS["kafka"]

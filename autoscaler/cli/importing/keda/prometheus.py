@@ -3,7 +3,6 @@
 import re
 
 from autoscaler.cli.importing.credentials import holds_credential, without_credentials
-from autoscaler.cli.importing.fields import Untranslatable
 from autoscaler.cli.importing.keda.trigger import Trigger
 from autoscaler.cli.importing.translation import ImportedQueue, PrometheusAccess
 
@@ -25,9 +24,7 @@ def prometheus(trigger: Trigger) -> ImportedQueue:
     metadata = trigger.metadata
     query = metadata.text("query")
     if holds_credential(query.replace("=", " ")):  # A label may well be called token.
-        raise Untranslatable(
-            f"{trigger.fields.path}: is left out, since its query holds a password; remove that"
-        )
+        raise trigger.fields.left_out("its query holds a password; remove that")
     if re.search(r"\$\{[A-Z_]|\{\{", query):
         trigger.note("seems to hold a placeholder; have it filled in the policy too", "query")
     found = {"depth": query}

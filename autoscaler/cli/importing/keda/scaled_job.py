@@ -162,11 +162,7 @@ def _cron_job(name: str, spec: Fields, metadata: Fields, to: Translation) -> dic
     paused = metadata.child("annotations").flag(KEDA_PAUSED)
     carried = carried_metadata(metadata, to)
     to.metadata = {"labels": carried["labels"]} if "labels" in carried else {}
-    own: dict[str, Any] = {
-        "name": name,
-        **({"namespace": to.original.namespace} if to.original.namespace else {}),
-    }
-    own |= copy.deepcopy(carried)
+    own = to.original.metadata_for(name) | copy.deepcopy(carried)
     if paused:
         own["annotations"] = {**carried.get("annotations", {}), PAUSED_ANNOTATION: "true"}
         to.note(KEDA_PAUSED, f"the CronJob is paused too; remove its {PAUSED_ANNOTATION} annotation to start")

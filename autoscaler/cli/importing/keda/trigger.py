@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from autoscaler.cli.importing.fields import Fields, Untranslatable
+from autoscaler.cli.importing.fields import Fields
 from autoscaler.cli.importing.translation import Translation
 
 
@@ -33,18 +33,10 @@ class Trigger:
     def required(self, key: str) -> str:
         if value := self.setting(key):
             return value
-        raise Untranslatable(
-            f"{self.fields.path}: is left out, since its {key} is not in the input, or is in a Secret; write "
-            f"{key} into the trigger, or also give the manifests that set its variable"
+        raise self.fields.left_out(
+            f"its {key} is not in the input, or is in a Secret; write {key} into the trigger, or also give "
+            "the manifests that set its variable"
         )
 
     def note(self, text: str, key: str = "") -> None:
         self.to.note(self.metadata.at(key) if key else self.fields.path, text)
-
-    def hand_to_exporter(self, exporter: str, connection: str) -> None:
-        """`connection` lists the keys that say how to reach the broker."""
-        keys = connection.split()
-        found = self.metadata.take(*keys, *(f"{key}FromEnv" for key in keys))
-        if found := found + self.fields.take("authenticationRef"):
-            self.note(f"not copied, since only the exporter talks to the broker: {', '.join(found)}")
-        self.to.prerequisites.append(f"The source named default must scrape {exporter}.")

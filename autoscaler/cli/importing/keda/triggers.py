@@ -3,22 +3,11 @@
 from typing import Any
 
 from autoscaler.cli.importing.fields import Fields, Untranslatable
-from autoscaler.cli.importing.keda import brokers
+from autoscaler.cli.importing.keda.brokers import BROKERS
 from autoscaler.cli.importing.keda.prometheus import prometheus
 from autoscaler.cli.importing.keda.trigger import Trigger
 from autoscaler.cli.importing.queries import operand
 from autoscaler.cli.importing.translation import ImportedQueue, Translation, tidy
-
-_READERS = {
-    "prometheus": prometheus,
-    "rabbitmq": brokers.rabbitmq,
-    "redis": brokers.redis,
-    "redis-cluster": brokers.redis,
-    "redis-sentinel": brokers.redis,
-    "aws-sqs-queue": brokers.sqs,
-    "kafka": brokers.kafka,
-    "apache-kafka": brokers.kafka,
-}
 
 
 def carry_triggers(
@@ -76,20 +65,18 @@ def apply_activation(to: Translation) -> None:
 def _queue(kind: str, trigger: Trigger) -> ImportedQueue:
     fields = trigger.fields
     if kind in ("cpu", "memory"):
-        raise Untranslatable(
-            f"{fields.path}: is left out, since {kind} is no queue; if it matters, keep KEDA"
-        )
-    if kind not in _READERS:
-        raise Untranslatable(
-            f"{fields.path}: is left out, since no query is known for type {kind}; export its length to "
-            "Prometheus, and make it a prometheus trigger"
+        raise fields.left_out(f"{kind} is no queue; if it matters, keep KEDA")
+    if kind != "prometheus" and kind not in BROKERS:
+        raise fields.left_out(
+            f"no query is known for type {kind}; export its length to Prometheus, and make it a prometheus "
+            "trigger"
         )
     if fields.text("metricType", "AverageValue") != "AverageValue" and not trigger.in_formula:
-        raise Untranslatable(
-            f"{fields.path}: is left out, since its metricType is no amount for each worker; use "
-            "AverageValue, or for a waiting time goal.maxWait"
+        raise fields.left_out(
+            "its metricType is no amount for each worker; use AverageValue, or for a waiting time "
+            "goal.maxWait"
         )
-    queue = _READERS[kind](trigger)
+    queue = prometheus(trigger) if kind == "prometheus" else BROKERS[kind].queue(trigger)
     queue.name = fields.text("name", queue.name)
     return queue
 
