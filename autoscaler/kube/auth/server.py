@@ -72,7 +72,10 @@ async def load_server(**request: Any) -> Server:
 def _ask_child_process(request: dict[str, Any]) -> dict[str, Any]:
     # -P keeps the script's neighbours from being imported in place of libraries of the same name.
     command = [sys.executable, "-P", str(Path(__file__).with_name("library.py"))]
-    child = subprocess.run(command, input=msgspec.json.encode(request), stdout=subprocess.PIPE)
+    # In a session of its own it is spared a terminal's Ctrl-C, which would read as a failure to start.
+    child = subprocess.run(
+        command, input=msgspec.json.encode(request), stdout=subprocess.PIPE, start_new_session=True
+    )
     if child.returncode:
         raise CredentialsError(f"the process that loads the credentials ended with status {child.returncode}")
     return msgspec.json.decode(child.stdout, type=dict[str, Any])
