@@ -8,8 +8,7 @@ so a dry run that wins shields its target from every later policy.
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Generic, NamedTuple, TypeVar
 
-from autoscaler.policy.fields.selector import Selector
-from autoscaler.policy.selector_table import SelectorTable
+from autoscaler.policy.selector_index import SelectorIndex
 from autoscaler.policy.spec.target import TargetSpec
 
 Claimant = TypeVar("Claimant", bound=Hashable)
@@ -45,7 +44,8 @@ class Ownership(Generic[Claimant]):
         self._entries: list[tuple[Precedence, Claimant, Kind, TargetSpec]] = []
         self._is_indexed = True
         self._by_name: dict[tuple[Kind, str], int] = {}
-        self._by_selector: dict[Kind, SelectorTable] = {}
+        self._by_kind: dict[Kind, int] = {}
+        self._selectors = SelectorIndex[Claimant]()
 
     def add(self, claimant: Claimant, precedence: Precedence, kind: Kind, target: TargetSpec) -> None:
         """`kind` is what `target.kind` was resolved to. Earlier sets of claims lose their meaning."""
@@ -62,26 +62,23 @@ class Ownership(Generic[Claimant]):
         return self._matching(target) | (self._matching(cron_job) if cron_job else 0)
 
     def ranked(self, claims: int) -> Iterator[Claimant]:
-        while claims:
-            yield self._entries[(claims & -claims).bit_length() - 1][1]
-            claims = without_first(claims)
+        return self._selectors.items(claims)
 
     def _index(self) -> None:
         self._entries.sort(key=lambda entry: entry[0])
-        selectors: dict[Kind, dict[int, Selector]] = {}
-        self._by_name = {}
-        for rank, (_, _, kind, target) in enumerate(self._entries):
+        self._by_name, self._by_kind, self._selectors = {}, {}, SelectorIndex()
+        for _, claimant, kind, target in self._entries:
+            bit = self._selectors.add(claimant, target.selector)
             if target.selector is not None:
-                selectors.setdefault(kind, {})[rank] = target.selector
+                self._by_kind[kind] = self._by_kind.get(kind, 0) | bit
             elif target.name is not None:
-                self._by_name[kind, target.name] = self._by_name.get((kind, target.name), 0) | 1 << rank
-        self._by_selector = {kind: SelectorTable(each) for kind, each in selectors.items()}
+                self._by_name[kind, target.name] = self._by_name.get((kind, target.name), 0) | bit
         self._is_indexed = True
 
     def _matching(self, each: Claimable) -> int:
         claims = self._by_name.get((each.kind, each.name), 0)
-        if each.labels is not None and each.kind in self._by_selector:
-            claims |= self._by_selector[each.kind].matching(each.labels)
+        if each.labels is not None and each.kind in self._by_kind:
+            claims |= self._selectors.matching(each.labels) & self._by_kind[each.kind]
         return claims
 
 

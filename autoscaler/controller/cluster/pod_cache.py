@@ -104,7 +104,9 @@ class PodCache(Cache):
         owned = [self.owned_by(record.owner)] if record.owner else []
         if record.owner in self._pools:
             owned.append(self._pools[record.owner])
-        return [*owned, *self._by_selector.matching(record.labels)] if record.labels else owned
+        if record.labels:
+            owned += self._by_selector.items(self._by_selector.matching(record.labels))
+        return owned
 
     def _changed(self, pod: kube.Pod) -> None:
         uid = pod.metadata.uid
