@@ -1,5 +1,9 @@
 """Policies and the operator's config: schema, defaults, parsing and error messages."""
 
+# Every import is an export.
+# ruff: noqa: F401
+# mypy: implicit-reexport
+
 from autoscaler.policy.annotations import (
     DEADLINE_ANNOTATION,
     NO_ANNOTATIONS,
@@ -43,53 +47,3 @@ from autoscaler.policy.spec.target import TargetSpec
 
 # Earlier names of these classes.
 Goal, Queue, Target, Worker = GoalSpec, QueueSpec, TargetSpec, WorkerSpec
-
-__all__ = [
-    "DEADLINE_ANNOTATION",
-    "NO_ANNOTATIONS",
-    "PAUSED_ANNOTATION",
-    "PINNED_ANNOTATION",
-    "POLICY_LABEL",
-    "POLICY_SELECTOR",
-    "Annotations",
-    "BudgetClaim",
-    "BudgetConfig",
-    "Combine",
-    "Fallback",
-    "FinishBy",
-    "Goal",
-    "GoalSpec",
-    "Grant",
-    "Lifetime",
-    "Mode",
-    "NamedQueueSpec",
-    "OnMissingSeries",
-    "OperatorConfig",
-    "Parsed",
-    "ParsedFile",
-    "Policy",
-    "PolicyError",
-    "Problem",
-    "Queue",
-    "QueueSpec",
-    "Rate",
-    "ScaleDown",
-    "ScaleUp",
-    "Selector",
-    "SourceConfig",
-    "Target",
-    "TargetSpec",
-    "Window",
-    "Worker",
-    "WorkerSpec",
-    "load_config",
-    "load_policies",
-    "parse_annotations",
-    "parse_config",
-    "parse_config_map",
-    "parse_duration",
-    "parse_file",
-    "parse_policy",
-    "read_file",
-    "read_stream",
-]

@@ -96,14 +96,14 @@ def _read_config_map(config_map: Map, line: int, file: str, found: ParsedFile) -
     label_line = labels.lines.get(POLICY_LABEL) or config_map.lines.get("metadata", line)
     labelled = labels.get(POLICY_LABEL) == "true"
 
+    def refuse(line: int, field: str, message: str, suggestion: str) -> None:
+        found.problems.append(Problem(message, file, line, field, suggestion))
+
     def warn(line: int, field: str, message: str, suggestion: str) -> None:
         found.problems.append(Problem(message, file, line, field, suggestion, "warning"))
 
     if config_map.get("kind", "ConfigMap") != "ConfigMap":
-        hint = "write ConfigMap"
-        found.problems.append(
-            Problem("only a ConfigMap can hold policies", file, config_map.lines["kind"], "kind", hint)
-        )
+        refuse(config_map.lines["kind"], "kind", "only a ConfigMap can hold policies", "write ConfigMap")
     texts = {}
     for key, value in data.items():
         is_policy = key.endswith(POLICY_ENDINGS)
@@ -112,8 +112,7 @@ def _read_config_map(config_map: Map, line: int, file: str, found: ParsedFile) -
                 start = data.blocks.get(key)
                 texts[key] = value or "", Origin(file, start or data.lines[key], start is not None)
             else:
-                hint = "put | after the colon"
-                found.problems.append(Problem("is not text", file, data.lines[key], f"data.{key}", hint))
+                refuse(data.lines[key], f"data.{key}", "is not text", "put | after the colon")
         elif labelled and _looks_like_policy(value):
             warn(data.lines[key], f"data.{key}", "is ignored", "end the key in .yaml or .yml")
     if labelled and not texts:
@@ -127,9 +126,7 @@ def _read_config_map(config_map: Map, line: int, file: str, found: ParsedFile) -
         )
     if labelled and POLICY_LABEL in labels.unquoted_true:
         hint = 'write "true" in quotes'
-        found.problems.append(
-            Problem("Kubernetes refuses a label that is not text", file, label_line, "metadata.labels", hint)
-        )
+        refuse(label_line, "metadata.labels", "Kubernetes refuses a label that is not text", hint)
     namespace = metadata.get("namespace")
     for parsed in parse_keys(name, texts):
         found.policies.append(replace(parsed, namespace=namespace if isinstance(namespace, str) else None))

@@ -5,7 +5,7 @@ Of several claims the older ConfigMap's wins, then that of the first policy name
 so a dry run that wins shields its target from every later policy.
 """
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Generic, NamedTuple, TypeVar
 
 from autoscaler.policy.selector_index import SelectorIndex
@@ -40,47 +40,30 @@ class Ownership(Generic[Claimant]):
     Thousands may claim one target, so a set of claims is an integer: the lowest bit is the first in rank.
     """
 
-    def __init__(self) -> None:
-        self._entries: list[tuple[Precedence, Claimant, Kind, TargetSpec]] = []
-        self._is_indexed = True
+    def __init__(self, claims: Iterable[tuple[Precedence, Claimant, Kind, TargetSpec]] = ()) -> None:
+        """Each claim's kind is what its `target.kind` was resolved to."""
         self._by_name: dict[tuple[Kind, str], int] = {}
         self._by_kind: dict[Kind, int] = {}
         self._selectors = SelectorIndex[Claimant]()
-
-    def add(self, claimant: Claimant, precedence: Precedence, kind: Kind, target: TargetSpec) -> None:
-        """`kind` is what `target.kind` was resolved to. Earlier sets of claims lose their meaning."""
-        self._entries.append((precedence, claimant, kind, target))
-        self._is_indexed = False
+        for _, claimant, kind, target in sorted(claims, key=lambda claim: claim[0]):
+            bit = self._selectors.add(claimant, target.selector)
+            if target.selector is not None:
+                self._by_kind[kind] = self._by_kind.get(kind, 0) | bit
+            elif target.name is not None:
+                self._by_name[kind, target.name] = self._by_name.get((kind, target.name), 0) | bit
 
     def claimants(self, target: Claimable, cron_job: Claimable | None = None) -> list[Claimant]:
         """The owner first, then those that lose to it. `cron_job` is the CronJob that made a Job."""
         return list(self.ranked(self.claims_on(target, cron_job)))
 
     def claims_on(self, target: Claimable, cron_job: Claimable | None = None) -> int:
-        if not self._is_indexed:
-            self._index()
         return self._matching(target) | (self._matching(cron_job) if cron_job else 0)
 
     def ranked(self, claims: int) -> Iterator[Claimant]:
         return self._selectors.items(claims)
-
-    def _index(self) -> None:
-        self._entries.sort(key=lambda entry: entry[0])
-        self._by_name, self._by_kind, self._selectors = {}, {}, SelectorIndex()
-        for _, claimant, kind, target in self._entries:
-            bit = self._selectors.add(claimant, target.selector)
-            if target.selector is not None:
-                self._by_kind[kind] = self._by_kind.get(kind, 0) | bit
-            elif target.name is not None:
-                self._by_name[kind, target.name] = self._by_name.get((kind, target.name), 0) | bit
-        self._is_indexed = True
 
     def _matching(self, each: Claimable) -> int:
         claims = self._by_name.get((each.kind, each.name), 0)
         if each.labels is not None and each.kind in self._by_kind:
             claims |= self._selectors.matching(each.labels) & self._by_kind[each.kind]
         return claims
-
-
-def without_first(claims: int) -> int:
-    return claims & (claims - 1)

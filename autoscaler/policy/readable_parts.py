@@ -15,7 +15,7 @@ _Section = TypeVar("_Section", bound=Section)
 
 # No budget can have this name.
 UNREADABLE_CLAIM = BudgetClaim.model_construct(name="(unreadable)", cost=math.inf)
-_BEFORE_A_TOP_KEY = re.compile(r"\n(?=\w+:)")
+_BEFORE_A_TOP_KEY = re.compile(r"[\r\n](?=\w+:)")
 
 
 class ReadableParts(NamedTuple):

@@ -7,11 +7,11 @@ WORK = Claimable(JOB_KIND, "work", {"team": "a"})
 
 def ownership(*claims):
     """Each is a policy's name, its ConfigMap's creation time, and its target."""
-    found = Ownership()
+    found = []
     for name, created_at, target in claims:
         kind = CRON_JOB_KIND if target["kind"] == "CronJob" else JOB_KIND
-        found.add(name, Precedence(created_at, name), kind, Target.model_validate(target))
-    return found
+        found.append((Precedence(created_at, name), name, kind, Target.model_validate(target)))
+    return Ownership(found)
 
 
 def test_the_older_config_map_wins_then_the_first_name_however_each_claims():

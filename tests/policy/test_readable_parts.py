@@ -19,6 +19,7 @@ TARGET, CLAIM = TargetSpec(kind="Job", name="work"), BudgetClaim(name="gpus", co
 STYLES = {
     "block": yaml.safe_dump(POLICY, sort_keys=False),
     "windows": "# A note\r\n" + yaml.safe_dump(POLICY, sort_keys=False).replace("\n", " # note\r\n"),
+    "old mac": yaml.safe_dump(POLICY, sort_keys=False).replace("\n", "\r"),
     "flow": yaml.safe_dump(POLICY, sort_keys=False, default_flow_style=None),
     "json": json.dumps(POLICY, indent=2),
 }
@@ -52,6 +53,7 @@ def test_a_section_is_read_exactly_or_not_at_all(style, right, wrong, parts):
     [
         ("block", "sum(waiting)", "[sum('waiting\"", (TARGET, CLAIM)),
         ("windows", "sum(waiting)", "[sum('waiting\"", (TARGET, CLAIM)),
+        ("old mac", "10", "[10", (TARGET, CLAIM)),
         ("block", "max: 10", "max: 10\n---\nmax: 11", (TARGET, CLAIM)),
         ("block", "max: 10", "max: 10\nmax: 11", (TARGET, CLAIM)),
         ("block", "max: 10", "budget: {name: other}", (TARGET, UNREADABLE_CLAIM)),

@@ -69,11 +69,11 @@ class OwnerCheck:
 
     async def _candidates(self, cron_job: str | None) -> list[StoredPolicy]:
         """The policies that claim the target, or may, the winner first."""
-        policies, ownership = await self._policies(), Ownership[StoredPolicy]()
+        policies, claims = await self._policies(), []
         selected: set[Kind] = set()
         for policy in policies:
             if policy.target is not None and (kind := await self._kind_of(policy.target)):
-                ownership.add(policy, policy.precedence, kind, policy.target)
+                claims.append((policy.precedence, policy, kind, policy.target))
                 if policy.target.selector is not None:
                     selected.add(kind)
 
@@ -82,7 +82,7 @@ class OwnerCheck:
             metadata = await self._metadata(resource, name) if kind_of(resource) in selected else None
             return Claimable(kind_of(resource), name, metadata.labels if metadata else None)
 
-        claimants = ownership.claimants(
+        claimants = Ownership(claims).claimants(
             await claimable(self._target.resource, self._target.name),
             await claimable(CRON_JOBS, cron_job) if cron_job else None,
         )

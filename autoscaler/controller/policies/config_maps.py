@@ -85,7 +85,7 @@ class PolicyConfigMaps:
     def _uids_in(self, scope: str | None) -> list[str]:
         return [uid for uid, record in self._records.items() if scope in (None, record.ref.namespace)]
 
-    def take(self, revision: Revision) -> int:
+    def _take(self, revision: Revision) -> int:
         ref, record = revision.ref, self._records.get(revision.ref.uid)
         namespace, before = self.namespaces[ref.namespace], self._names.pop(ref.uid, ())
         policies = revision.policies
@@ -110,7 +110,7 @@ class PolicyConfigMaps:
             self._names[ref.uid] = tuple(policies)
         return entries_in(namespace.policies[name].policy for name in policies)
 
-    def caught_up(self, namespace: str) -> None:
+    def _caught_up(self, namespace: str) -> None:
         # At once: an edited policy must not decide for a target that it no longer claims.
         self.namespaces[namespace].rematch()
         if not self.namespaces[namespace].policies:
@@ -131,7 +131,7 @@ class PolicyConfigMaps:
     def _intake(self, namespace: str) -> Intake:
         if namespace not in self._intakes:
             self.namespaces[namespace] = Namespace(self._services, namespace)
-            self._intakes[namespace] = Intake(self._services.work, namespace, self)
+            self._intakes[namespace] = Intake(self._services.work, namespace, self._take, self._caught_up)
         return self._intakes[namespace]
 
     def _refused(self, ref: ObjectRef, names: tuple[str, ...], refusal: Problem) -> dict[str, Parsed]:

@@ -1,8 +1,7 @@
 """Reading one namespace's ConfigMaps in its own turns, a policy at a time, and within its quota."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Protocol
 
 from autoscaler.controller.runtime.work_queue import WorkQueue
 from autoscaler.kube import ConfigMap, ObjectRef
@@ -27,23 +26,21 @@ class Revision:
         self.unread, self.policies, self.refusal = None, {}, problem
 
 
-class Recipient(Protocol):
-    """Whoever puts a namespace's policies to work."""
-
-    def take(self, revision: Revision) -> int:
-        """Returns the entries in the ConfigMap's policies that are now in force."""
-
-    def caught_up(self, namespace: str) -> None:
-        """Every revision has been taken."""
-
-
 class Intake:
     """The ConfigMaps of one namespace that wait to be read. Meanwhile none of its policies decides."""
 
-    def __init__(self, work: WorkQueue, namespace: str, recipient: Recipient) -> None:
+    def __init__(
+        self,
+        work: WorkQueue,
+        namespace: str,
+        take: Callable[[Revision], int],
+        caught_up: Callable[[str], None],
+    ) -> None:
+        """`take` puts a revision to work, and returns the entries in its policies that are now in force."""
         self._work = work
         self._namespace = namespace
-        self._recipient = recipient
+        self._take = take
+        self._caught_up = caught_up
         self._waiting: dict[str, Revision] = {}  # By UID, oldest first.
         # By name: after a relist, a ConfigMap's successor comes before its deletion.
         self._volumes: dict[str, tuple[str, Volume]] = {}
@@ -75,7 +72,7 @@ class Intake:
     def _step(self) -> None:
         if not self._waiting:
             self._work.release(self._namespace)
-            self._recipient.caught_up(self._namespace)
+            self._caught_up(self._namespace)
             return
         self._work.submit(self._namespace, self._step)
         revision = next(iter(self._waiting.values()))
@@ -84,7 +81,7 @@ class Intake:
             self._read_one(revision, revision.unread)
             return
         del self._waiting[ref.uid]
-        entries = self._recipient.take(revision)
+        entries = self._take(revision)
         if ref.name in self._volumes and not revision.deleted:
             self._book(ref, self._volume_of(ref)._replace(entries=entries))
 

@@ -5,7 +5,7 @@ from typing import Any
 from autoscaler.controller.cluster.informer import Informer
 from autoscaler.controller.policies.membership import BudgetMembership
 from autoscaler.controller.policies.poller import Poller, QueueKey
-from autoscaler.controller.policies.stand_in import stand_in_for
+from autoscaler.controller.policies.stand_in import stand_in_for, stand_in_rank
 from autoscaler.controller.policies.versions import PolicyVersions
 from autoscaler.controller.reconcile.budget import Budgets
 from autoscaler.controller.reconcile.mandate import Mandate
@@ -17,6 +17,7 @@ from autoscaler.core.model.readings import Missing
 from autoscaler.core.model.reasons import Reason
 from autoscaler.kube import Gone, Resource
 from autoscaler.policy import Policy
+from autoscaler.policy.ownership import Precedence
 from autoscaler.telemetry.reports import PolicyReport
 
 # A policy and its target are often applied moments apart.
@@ -47,6 +48,12 @@ class ManagedPolicy:
         return self.versions.in_force is None
 
     @property
+    def precedence(self) -> Precedence:
+        versions = self.versions
+        rank = stand_in_rank(versions.parsed.readable) if self.is_broken else versions.created_at
+        return Precedence(rank, versions.name)
+
+    @property
     def target_is_unknown(self) -> bool:
         unreadable = self.is_broken and self.versions.parsed.readable.target is None
         return unreadable or Reason.UNKNOWN_KIND in self.versions.problems
@@ -57,7 +64,9 @@ class ManagedPolicy:
         mandate, poller, policy = self.mandate, self._poller, self.versions.in_force or self._stand_in()
         old, old_refusals, old_hold = mandate.policy, poller.refusals, mandate.hold
         mandate.policy = policy
-        self._follow_budget()
+        self.membership.follow(broken=self.is_broken)
+        for reconciler in poller.reconcilers.values():
+            reconciler.follow_mandate()
         if policy is None:
             self.resource, mandate.informers = None, ()
             poller.ticker.stop()
@@ -148,11 +157,6 @@ class ManagedPolicy:
         if self.is_broken:
             message = f"policy {self.versions.name} is invalid, so the size stays as it is"
             self.mandate.hold = Finding(Reason.INVALID_POLICY, message)
-
-    def _follow_budget(self) -> None:
-        self.membership.follow(broken=self.is_broken)
-        for reconciler in self._poller.reconcilers.values():
-            reconciler.follow_mandate()
 
     def _found_targets(self) -> None:
         self._empty_since = None

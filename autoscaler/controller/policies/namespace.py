@@ -10,14 +10,13 @@ from autoscaler.controller.kinds.registry import open_adapter, workloads_in
 from autoscaler.controller.policies.kind_resolver import KindResolver
 from autoscaler.controller.policies.managed_policy import ManagedPolicy
 from autoscaler.controller.policies.poller import QueueKey, queue_key
-from autoscaler.controller.policies.stand_in import stand_in_rank
 from autoscaler.controller.policies.unheld_workers import count_unheld, watch_unheld
 from autoscaler.controller.reconcile.reconciler import Reconciler
 from autoscaler.controller.reconcile.target_state import TargetState
 from autoscaler.controller.runtime.services import Services
 from autoscaler.core.model.reasons import Reason
 from autoscaler.kube import NotFound
-from autoscaler.policy.ownership import Ownership, Precedence, without_first
+from autoscaler.policy.ownership import Ownership
 from autoscaler.telemetry.reports import TargetReport
 
 # Changes to HPAs and CronJobs come in bursts, and each rematch looks at every workload.
@@ -64,11 +63,13 @@ class Namespace:
         self._is_matched = True
         if self._services.role.stopping:
             return
-        self._ownership, self._without_target = Ownership(), []
+        self._without_target, claims = [], []
         for managed in self.policies.values():
             self._kinds.resolve(managed)
-            self._enter(managed)
-        self._contested = {}
+            if (policy := managed.policy) is not None and managed.resource is not None:
+                claims.append((managed.precedence, managed, kind_of(managed.resource), policy.target))
+            self._open_watches(managed)
+        self._ownership, self._contested = Ownership(claims), {}
         for workload in workloads_in(self._caches):
             self._assign(workload)
         self._report_conflicts()
@@ -85,17 +86,12 @@ class Namespace:
         self._forget_conflicts(workload)
         self._release(workload)
 
-    def _enter(self, managed: ManagedPolicy) -> None:
-        """Enter its claim, and open the watches that it needs."""
-        policy, resource, versions = managed.policy, managed.resource, managed.versions
+    def _open_watches(self, managed: ManagedPolicy) -> None:
+        policy, resource = managed.policy, managed.resource
         informers: tuple[Informer[Any], ...] = ()
         if policy is not None and resource is not None:
-            rank = stand_in_rank(versions.parsed.readable) if managed.is_broken else versions.created_at
-            precedence = Precedence(rank, versions.name)
-            self._ownership.add(managed, precedence, kind_of(resource), policy.target)
-            informers = open_adapter(self._services, self._caches, resource, policy, self).informers_for(
-                policy
-            )
+            adapter = open_adapter(self._services, self._caches, resource, policy, self)
+            informers = adapter.informers_for(policy)
         managed.membership.unheld_workers = 0
         if policy is not None and managed.mandate.budget is not None and managed.target_is_unknown:
             self._without_target.append(managed)
@@ -114,7 +110,7 @@ class Namespace:
     def _assign(self, workload: Workload) -> None:
         claims = self._ownership.claims_on(*workload.claimed_as())
         for owner in self._ownership.ranked(claims):
-            claims = without_first(claims)
+            claims &= claims - 1  # Without the first.
             # Until the next rematch, the claims may still name a policy that has been deleted.
             if owner.policy is not None:
                 break

@@ -102,13 +102,13 @@ def _read_selector(value: object) -> Selector:
     return Selector.parse(value)
 
 
-def _schema(*types: str, **keywords: Any) -> WithJsonSchema:
+def schema(*types: str, **keywords: Any) -> WithJsonSchema:
     return WithJsonSchema({"type": list(types) if len(types) > 1 else types[0], **keywords})
 
 
 _AS_TEXT = PlainSerializer(str, when_used="json")
 _DECIMAL = r"[0-9]*\.?[0-9]+"
-_DURATION_SCHEMA = _schema(
+_DURATION_SCHEMA = schema(
     "string", "number", minimum=0, pattern=rf"^({_DECIMAL}|([0-9.]+ ?[A-Za-z]+ ?)+)$", examples=["90s", "5m"]
 )
 
@@ -116,44 +116,44 @@ Text = Annotated[str, BeforeValidator(values.read_text)]
 Flag = Annotated[bool, BeforeValidator(values.read_flag)]
 Version = Annotated[int, BeforeValidator(_read_version), WithJsonSchema({"enum": [1, "1"]})]
 Integer = Annotated[
-    int, BeforeValidator(values.read_integer), _schema("integer", "string", pattern="^-?[0-9]+$")
+    int, BeforeValidator(values.read_integer), schema("integer", "string", pattern="^-?[0-9]+$")
 ]
-Count = Annotated[Integer, at_least(0), _schema("integer", "string", minimum=0, pattern="^[0-9]+$")]
-PositiveCount = Annotated[Integer, at_least(1), _schema("integer", "string", minimum=1, pattern="^[0-9]+$")]
+Count = Annotated[Integer, at_least(0), schema("integer", "string", minimum=0, pattern="^[0-9]+$")]
+PositiveCount = Annotated[Integer, at_least(1), schema("integer", "string", minimum=1, pattern="^[0-9]+$")]
 Positive = Annotated[
     float,
     BeforeValidator(values.read_number),
     AfterValidator(_above_zero),
-    _schema("number", "string", exclusiveMinimum=0, pattern=f"^{_DECIMAL}$"),
+    schema("number", "string", exclusiveMinimum=0, pattern=f"^{_DECIMAL}$"),
 ]
 Duration = Annotated[float, BeforeValidator(values.parse_duration), _DURATION_SCHEMA]
 PositiveDuration = Annotated[Duration, AfterValidator(_above_zero)]
 Fraction = Annotated[
     float,
     BeforeValidator(values.read_fraction),
-    _schema("number", "string", minimum=0, exclusiveMaximum=1, pattern=f"^{_DECIMAL} ?%?$"),
+    schema("number", "string", minimum=0, exclusiveMaximum=1, pattern=f"^{_DECIMAL} ?%?$"),
 ]
 Percentile = Annotated[
     float,
     BeforeValidator(values.read_percentile),
-    _schema("number", "string", exclusiveMinimum=1, maximum=100, pattern=f"^p?{_DECIMAL} ?%?$"),
+    schema("number", "string", exclusiveMinimum=1, maximum=100, pattern=f"^p?{_DECIMAL} ?%?$"),
 ]
 RateField = Annotated[
     values.Rate,
     PlainValidator(values.read_rate),
     _AS_TEXT,
-    _schema("integer", "string", minimum=1, pattern=f"^{_DECIMAL} ?%?$", examples=[10, "50%"]),
+    schema("integer", "string", minimum=1, pattern=f"^{_DECIMAL} ?%?$", examples=[10, "50%"]),
 ]
-TimeOfDay = Annotated[datetime.time, BeforeValidator(values.read_time), _schema("string", examples=["06:00"])]
+TimeOfDay = Annotated[datetime.time, BeforeValidator(values.read_time), schema("string", examples=["06:00"])]
 Timezone = Annotated[
     datetime.tzinfo,
     PlainValidator(values.read_timezone),
     _AS_TEXT,
-    _schema("string", examples=["Europe/Berlin"]),
+    schema("string", examples=["Europe/Berlin"]),
 ]
 Cron = Annotated[str, BeforeValidator(values.read_cron)]
-Query = Annotated[str, BeforeValidator(read_query), _schema("string", maxLength=MAX_QUERY_LENGTH)]
-SelectorField = Annotated[Selector, PlainValidator(_read_selector), _AS_TEXT, _schema("string", minLength=1)]
+Query = Annotated[str, BeforeValidator(read_query), schema("string", maxLength=MAX_QUERY_LENGTH)]
+SelectorField = Annotated[Selector, PlainValidator(_read_selector), _AS_TEXT, schema("string", minLength=1)]
 LabelKey = Annotated[Text, AfterValidator(check_label_key)]
 Name = Annotated[
     str,

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from pydantic import BeforeValidator, ValidationInfo, WithJsonSchema
+from pydantic import BeforeValidator, ValidationInfo
 
-from autoscaler.policy.fields.common import Text, at_least, matching
+from autoscaler.policy.fields.common import Text, at_least, matching, schema
 from autoscaler.policy.fields.values import read_number, read_text
 from autoscaler.policy.problems import FieldError, quote
 
+_Pairs = tuple[tuple[str, str], ...]
 _HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
 _OWN_HEADERS = {"content-length", "content-type", "transfer-encoding", "accept-encoding"}
 _OWN_PARAMS = {"query", "time", "start", "end", "step"}
@@ -42,7 +43,7 @@ def _read_file(value: object, info: ValidationInfo) -> Path:
     return folder / path
 
 
-def _pairs(value: object) -> tuple[tuple[str, str], ...]:
+def _pairs(value: object) -> _Pairs:
     if not isinstance(value, dict):
         raise FieldError("expected a mapping of names to values")
     pairs = [
@@ -55,7 +56,7 @@ def _pairs(value: object) -> tuple[tuple[str, str], ...]:
     return tuple((name, item.strip()) for name, item in pairs)
 
 
-def _read_headers(value: object) -> tuple[tuple[str, str], ...]:
+def _read_headers(value: object) -> _Pairs:
     headers = _pairs(value)
     for name, text in headers:
         if not _HEADER_NAME.fullmatch(name):
@@ -67,7 +68,7 @@ def _read_headers(value: object) -> tuple[tuple[str, str], ...]:
     return headers
 
 
-def _read_params(own: set[str], value: object) -> tuple[tuple[str, str], ...]:
+def _read_params(own: set[str], value: object) -> _Pairs:
     params = _pairs(value)
     for name, _ in params:
         if name in own:
@@ -98,29 +99,16 @@ def read_grants(value: object) -> object:
 
 
 _read_namespace = matching(r"[-a-z0-9*]{1,63}", "a namespace", "use its name, or a pattern such as team-*")
-_PAIRS_SCHEMA = WithJsonSchema(
-    {"type": "object", "additionalProperties": {"type": ["string", "number", "boolean", "array"]}}
-)
+_PAIRS_SCHEMA = schema("object", additionalProperties={"type": ["string", "number", "boolean", "array"]})
 
 Url = Annotated[str, BeforeValidator(_read_url)]
 Secret = Annotated[str, BeforeValidator(_read_secret)]
-File = Annotated[Path, BeforeValidator(_read_file), WithJsonSchema({"type": "string"})]
-Headers = Annotated[tuple[tuple[str, str], ...], BeforeValidator(_read_headers), _PAIRS_SCHEMA]
-Params = Annotated[
-    tuple[tuple[str, str], ...], BeforeValidator(partial(_read_params, _OWN_PARAMS)), _PAIRS_SCHEMA
-]
-TokenParams = Annotated[
-    tuple[tuple[str, str], ...], BeforeValidator(partial(_read_params, _OWN_TOKEN_PARAMS)), _PAIRS_SCHEMA
-]
+File = Annotated[Path, BeforeValidator(_read_file), schema("string")]
+Headers = Annotated[_Pairs, BeforeValidator(_read_headers), _PAIRS_SCHEMA]
+Params = Annotated[_Pairs, BeforeValidator(partial(_read_params, _OWN_PARAMS)), _PAIRS_SCHEMA]
+TokenParams = Annotated[_Pairs, BeforeValidator(partial(_read_params, _OWN_TOKEN_PARAMS)), _PAIRS_SCHEMA]
 Scopes = Annotated[tuple[Text, ...], BeforeValidator(_read_list)]
-Size = Annotated[
-    int, BeforeValidator(_read_size), at_least(1024), WithJsonSchema({"type": ["integer", "string"]})
-]
-Amount = Annotated[
-    float,
-    BeforeValidator(read_number),
-    at_least(0),
-    WithJsonSchema({"type": ["number", "string"], "minimum": 0}),
-]
+Size = Annotated[int, BeforeValidator(_read_size), at_least(1024), schema("integer", "string")]
+Amount = Annotated[float, BeforeValidator(read_number), at_least(0), schema("number", "string", minimum=0)]
 NamespacePattern = Annotated[str, BeforeValidator(_read_namespace)]
 Namespaces = Annotated[tuple[NamespacePattern, ...], BeforeValidator(_read_list)]

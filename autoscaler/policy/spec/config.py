@@ -86,19 +86,14 @@ class SourceConfig(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _no_blank_namespaces(cls, data: object) -> object:
+    def _read_blanks(cls, data: object) -> object:
+        if not isinstance(data, dict):
+            return data
         # Commenting out the list's last entry must not open the source to everyone.
-        if isinstance(data, dict) and data.get("namespaces", ()) is None:
+        if data.get("namespaces", ()) is None:
             raise FieldError("is empty", 'write [] for none, or ["*"] for all', field="namespaces")
-        return data
-
-    @model_validator(mode="before")
-    @classmethod
-    def _blank_logins_count(cls, data: object) -> object:
         # These need no setting, so `google:` alone asks for one.
-        if isinstance(data, dict):
-            return data | {key: {} for key in ("google", "azure") if data.get(key, ()) is None}
-        return data
+        return data | {key: {} for key in ("google", "azure") if data.get(key, ()) is None}
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -163,13 +158,8 @@ class OperatorConfig(Section):
             source = self.sources.get(name)
             if source is None and not (has_default and name == "default"):
                 hint = "give --prometheus-url" if name == "default" else did_you_mean(name, self.sources)
-                problems.append(
-                    Problem(
-                        f"the operator's config has no source {name}",
-                        field=f"{field}.source",
-                        suggestion=hint,
-                    )
-                )
+                message = f"the operator's config has no source {name}"
+                problems.append(Problem(message, field=f"{field}.source", suggestion=hint))
             elif source is not None and namespace is not None and not source.allows(namespace):
                 problems.append(_not_allowed(f"{field}.source", namespace, f"sources.{name}"))
         if policy.budget is not None:
