@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Self
 
-from autoscaler.core.model.readings import Answer, Missing
+from autoscaler.core.model.readings import Missing, QueryResult
 from autoscaler.core.model.reasons import Reason
 from autoscaler.prometheus.connection import Connection, RequestHook
 from autoscaler.prometheus.decoding import RangeSeries, Reply, read_ranges
@@ -29,7 +29,7 @@ class PrometheusClient:
         self._states = QueryStates()
         self._delay = 0  # How many seconds in the past the server evaluates.
 
-    async def query(self, expression: str, scope: str = "", max_age: float | None = None) -> Answer:
+    async def query(self, expression: str, scope: str = "", max_age: float | None = None) -> QueryResult:
         """Never raises, and answers within the source's timeout.
 
         Queries of the same moment and `scope` (a namespace) share requests, so start them together. With
@@ -134,5 +134,5 @@ class PrometheusClient:
         return next((verdict for verdict in verdicts if verdict is not None), None)
 
 
-def _plain(reply: Reply) -> Answer:
+def _plain(reply: Reply) -> QueryResult:
     return Missing(reply.reason, reply.detail) if isinstance(reply, Missing) else reply

@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from autoscaler.core.model.gates import GatedPod
-from autoscaler.core.model.observation import Finish
-from autoscaler.core.shrink.drain.job_controller import BATCH_PERIOD
+from autoscaler.core.model.job_controller import BATCH_PERIOD
+from autoscaler.core.model.workers import Finish
+from autoscaler.core.ways.gated.model import GatedPod
 from autoscaler.simulator.settings import MAX_WORKERS, InputError, Item, Settings
 
 # Workers beyond the items at hand take time to simulate, and progress, which counts items, shows none of it.

@@ -11,8 +11,8 @@ from autoscaler.core.goals.estimates.flow import rate_window
 from autoscaler.core.goals.estimates.learning import Learned
 from autoscaler.core.model.decision import Decision
 from autoscaler.core.model.observation import JobFacts, Target
-from autoscaler.core.model.traits import JOB
 from autoscaler.core.plan import History
+from autoscaler.core.ways.timed.model import Timing
 from autoscaler.policy import Lifetime, Policy
 from autoscaler.simulator.baselines import HPA_WINDOW, HpaModel, ScaledJobModel
 from autoscaler.simulator.cluster import Cluster, TargetShape
@@ -218,7 +218,7 @@ class _Run:
         cluster.close()
         series.append(Point(cluster.now - start, len(cluster.queue), cluster.in_flight, cluster.size, 0))
 
-        due = deadline_of(policy, Target("", JOB, "", 0, job=JobFacts(started_at=start)), start)
+        due = deadline_of(policy, Target("", Timing(), "", 0, job=JobFacts(started_at=start)), start)
         deadline = None if due is None else due - start
         max_wait = (policy.goal.max_wait or settings.max_wait) if due is None else None
         limits = [queue.goal.max_wait for queue in policy.queues]

@@ -6,23 +6,18 @@ from collections.abc import Callable
 
 from autoscaler.core.budget.ledger import Ledger
 from autoscaler.core.decide import decide
-from autoscaler.core.model.actions import Launch, OpenGates, Recount, Resize
+from autoscaler.core.model.actions import Resize
 from autoscaler.core.model.decision import Decision, Step
-from autoscaler.core.model.gates import Gates
-from autoscaler.core.model.launching import Template
-from autoscaler.core.model.observation import (
-    ENDLESS,
-    JobFacts,
-    Observation,
-    PodFacts,
-    PodStage,
-    Target,
-    Workers,
-)
+from autoscaler.core.model.history import TargetHistory
+from autoscaler.core.model.observation import ENDLESS, JobFacts, Observation, Observed, Target
 from autoscaler.core.model.readings import Missing, Reading, combined, says_the_same
 from autoscaler.core.model.reasons import Reason
-from autoscaler.core.model.traits import JOB, TEMPLATE, traits_of
-from autoscaler.core.plan import History, record_recount, record_resize
+from autoscaler.core.model.workers import PodFacts, PodStage, Workers
+from autoscaler.core.plan import History
+from autoscaler.core.ways.gated.model import Gates, OpenGates, Recount, after_recount
+from autoscaler.core.ways.launched.model import Launch, Template
+from autoscaler.core.ways.replicas.model import Scale, victims_of
+from autoscaler.core.ways.timed.model import Timing
 from autoscaler.policy import Mode, Policy, QueueSpec
 from autoscaler.simulator.cluster import Cluster
 from autoscaler.simulator.scraper import Scraper
@@ -30,6 +25,7 @@ from autoscaler.simulator.settings import InputError
 
 FINISHES_KEPT = 120.0
 _LAUNCH_TAKES = 1.0
+_UID = "simulated"
 MAX_DECISIONS_BETWEEN_ITEMS = 250_000
 
 
@@ -54,7 +50,6 @@ class Autoscaler:
         self._ledger = None if limit is None or policy.budget is None else Ledger(limit)
         self._on_decision = on_decision
         self._lists_pods = policy.mode is Mode.IDLE
-        self._is_job = policy.target.is_batch
         self._pods: tuple[PodFacts, ...] = ()
         self._pods_version = self._decided_version = -1
         self._reading: Reading | Missing | None = None
@@ -62,6 +57,7 @@ class Autoscaler:
         self._launched_at = self._forgotten_exit = -math.inf
         self._stall = (0, 0)  # A number of finished items, and the decisions made at it.
         self._last: Decision | None = None
+        self._is_settled = False
         if cluster.shape.gated:
             cluster.after_sync = lambda: self._decide(on_tick=False)
         else:
@@ -70,7 +66,7 @@ class Autoscaler:
     def tick(self) -> None:
         before, self._reading = self._reading, self._read()
         unchanged = self._decided_version == self._cluster.version and says_the_same(before, self._reading)
-        if not (unchanged and self._last is not None and self._last.steady):
+        if not (unchanged and self._is_settled):
             self._decide()
 
     def _pods_finished(self) -> None:
@@ -119,7 +115,7 @@ class Autoscaler:
         observation = Observation(self._reading, (self._target(),), on_tick=on_tick)
         plan = decide(self._policy, observation, self.history, cluster.now, self._ledger)
         (decision,), self.history = plan.decisions, plan.history
-        self._last, self._decided_version = decision, cluster.version
+        self._last, self._is_settled, self._decided_version = decision, plan.is_settled, cluster.version
         for condition in decision.conditions:
             self.conditions[condition.reason] += 1
         if self._on_decision is not None:
@@ -130,13 +126,17 @@ class Autoscaler:
                 cluster.launch(action.size - action.before)
                 cluster.at(cluster.now + _LAUNCH_TAKES, lambda _: self._pods_finished())
             elif isinstance(action, Resize):
-                self.history = record_resize(self.history, action, cluster.now)
+                self._remember(action.landed(self.history.targets[_UID], cluster.now))
                 cluster.resize(action.size, action.first.pods if action.first else ())
             elif isinstance(action, OpenGates):
                 cluster.open_gates(len(action.pods))
             elif isinstance(action, Recount):
-                self.history = record_recount(self.history, action)
+                target = decision.target
+                self._remember(after_recount(self.history.targets[_UID], target.size, target.job.active))
         return bool(plan.actions)
+
+    def _remember(self, history: TargetHistory) -> None:
+        self.history = History({_UID: history}, self.history.learned)
 
     def _count_effort(self) -> None:
         cluster, (finished, decisions) = self._cluster, self._stall
@@ -166,30 +166,24 @@ class Autoscaler:
         cluster.startups.clear()
         cluster.runs.clear()
         start, job = cluster.settings.start, ENDLESS
+        observed: Observed
         if wanted.launch:
-            template = Template(launched_at=self._launched_at, exits_known_since=self._forgotten_exit)
-            return Target(
-                "simulated", TEMPLATE, "worker", cluster.size, workers, created_at=start, template=template
-            )
-        if self._is_job:
+            observed = Template(launched_at=self._launched_at, exits_known_since=self._forgotten_exit)
+        elif wanted.is_batch:
+            others, gated = len(cluster.active) + len(cluster.uncounted), cluster.shape.gated
+            observed = Gates(tuple(cluster.gated), others, cluster.newest_opened) if gated else Timing()
             job = JobFacts(
                 completions=cluster.size if wanted.elastic else cluster.shape.completions,
                 succeeded=cluster.succeeded,
-                active=len(cluster.active) + len(cluster.uncounted) + len(cluster.gated),
+                active=others + len(cluster.gated),
                 indexed=wanted.elastic,
                 started_at=start,
                 from_cron=wanted.kind == "CronJob",
-                ready=running if cluster.shape.gated else 0,
-                gated=cluster.shape.gated,
+                ready=running,
             )
-        traits = JOB if self._is_job else traits_of(wanted.kind)
-        others = len(cluster.active) + len(cluster.uncounted)
-        gates = (
-            Gates(cluster.size, tuple(cluster.gated), others, cluster.newest_opened) if job.gated else None
-        )
-        return Target(
-            "simulated", traits, "worker", cluster.size, workers, job, created_at=start, gates=gates
-        )
+        else:
+            observed = Scale(victims_of(wanted.kind))
+        return Target(_UID, observed, "worker", cluster.size, workers, job, created_at=start)
 
     def _list_pods(self) -> tuple[PodFacts, ...]:
         if self._pods_version != self._cluster.version:

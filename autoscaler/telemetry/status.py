@@ -196,20 +196,20 @@ def target_status(report: TargetReport, *, with_decisions: bool) -> TargetStatus
     )
     if decision is None:
         return status
-    demand, job = decision.demand, decision.target.job
-    status.mode, status.dry_run = decision.mode, demand.policy.dry_run
-    status.size, status.wanted, status.desired = decision.target.spec_size, demand.workers, decision.desired
-    status.gated = job.gated
-    status.min, status.max = demand.bounds.min, demand.bounds.max
+    job = decision.target.job
+    status.mode, status.dry_run = decision.mode, decision.policy.dry_run
+    status.size, status.wanted, status.desired = decision.target.size, decision.wanted, decision.desired
+    status.gated = "gated_pods" in decision.summary.figures
+    status.min, status.max = decision.bounds.min, decision.bounds.max
     status.queue, status.workers, status.budget = _queue(decision), _workers(decision), _share(decision)
     status.queues = _queues(decision)
-    status.eta, status.deadline = demand.eta, demand.deadline
+    status.eta, status.deadline = decision.eta, decision.deadline
     status.completions, status.remaining_completions = job.completions, job.remaining
     if with_decisions:
         earlier = [msgspec.msgpack.decode(kept, type=DecisionStatus) for kept in report.earlier]
         fresh = not earlier or earlier[-1].time != decision.at + decision.wall_offset
         status.decisions = [*earlier, _decision(decision, applied=False)] if fresh else earlier
-        ran = (*report.earlier_queries, demand.policy.named_queries())
+        ran = (*report.earlier_queries, decision.policy.named_queries())
         for each, queries in zip(status.decisions, ran, strict=False):
             each.stages, each.queries = _every_stage(each.stages), queries
     return status
@@ -219,15 +219,15 @@ def keep(report: TargetReport, decision: Decision, *, applied: bool) -> None:
     """Remember a decision for `explain`."""
     encoded = msgspec.msgpack.encode(_decision(decision, applied=applied))
     report.earlier = (*report.earlier[1 - KEPT_DECISIONS :], encoded)
-    kept, queries = report.earlier_queries[1 - KEPT_DECISIONS :], decision.demand.policy.named_queries()
+    kept, queries = report.earlier_queries[1 - KEPT_DECISIONS :], decision.policy.named_queries()
     report.earlier_queries = (*kept, kept[-1] if kept and kept[-1] == queries else queries)
 
 
 def _decision(decision: Decision, *, applied: bool) -> DecisionStatus:
     return DecisionStatus(
         decision.at + decision.wall_offset,
-        decision.target.spec_size,
-        decision.demand.workers,
+        decision.target.size,
+        decision.wanted,
         decision.desired,
         decision.reason,
         decision.message,
@@ -253,13 +253,13 @@ def _every_stage(effective: list[StageStatus]) -> list[StageStatus]:
 
 
 def _queue(decision: Decision) -> QueueStatus | None:
-    return _reading(whole(decision.demand.queue), decision)
+    return _reading(whole(decision.queue), decision)
 
 
 def _queues(decision: Decision) -> list[NamedQueueStatus]:
-    demand, found = decision.demand, []
-    for name, part in demand.queue.parts if demand.queue else ():
-        gap, need = part.gap if isinstance(part, Reading) else part, (demand.needs or {}).get(name)
+    found = []
+    for name, part in decision.queue.parts if decision.queue else ():
+        gap, need = part.gap if isinstance(part, Reading) else part, (decision.needs or {}).get(name)
         missing = None if gap is None else Condition(gap.reason, gap.detail)
         goal = (None, None, None) if need is None else (need.workers, need.reason, need.message)
         found.append(NamedQueueStatus(name, _reading(part, decision), missing, *goal))
@@ -275,12 +275,12 @@ def _reading(queue: Reading | Missing | None, decision: Decision) -> QueueStatus
 
 
 def _workers(decision: Decision) -> WorkersStatus:
-    w = decision.target.workers
-    return WorkersStatus(w.active, w.unscheduled, w.starting, w.running, w.ready, w.terminating, w.gated)
+    w, gated = decision.target.workers, decision.summary.figures.get("gated_pods", 0)
+    return WorkersStatus(w.active, w.unscheduled, w.starting, w.running, w.ready, w.terminating, gated)
 
 
 def _share(decision: Decision) -> ShareStatus | None:
-    share, claim = decision.share, decision.demand.policy.budget
+    share, claim = decision.share, decision.policy.budget
     if share is None or claim is None:
         return None
     return ShareStatus(claim.name, share.entitled, share.granted, share.held)

@@ -57,9 +57,9 @@ FAMILIES = (
 
 def _row(report: TargetReport, decision: Decision, now: float) -> tuple[Any, ...]:
     """The target's labels, then a value for each of `FAMILIES`."""
-    demand, target = decision.demand, decision.target
-    policy, job = demand.policy, target.job
-    queue = whole(demand.queue)
+    target, figures = decision.target, decision.summary.figures
+    policy, job = decision.policy, target.job
+    queue = whole(decision.queue)
     budget = "" if policy.budget is None else policy.budget.name
     reasons = dict.fromkeys(finding.reason for finding in report.conditions)
     missing = decision.missing
@@ -70,32 +70,31 @@ def _row(report: TargetReport, decision: Decision, now: float) -> tuple[Any, ...
         None if queue is None else queue.in_flight,
         int(missing is not None and missing.reason in reasons) if policy.all_queues else None,
         *_of_each_queue(decision),
-        demand.workers,
+        decision.wanted,
         decision.desired,
         target.workers.active,
-        None if target.gates is None else target.workers.gated,
+        figures.get("gated_pods"),
         target.workers.ready,
-        demand.bounds.max,
+        decision.bounds.max,
         None if decision.share is None else decision.share.entitled,
         job.completions,
         job.remaining,
-        None if demand.eta is None else round(max(demand.eta - now, 0)),
-        demand.deadline,
+        None if decision.eta is None else round(max(decision.eta - now, 0)),
+        decision.deadline,
         ((decision.reason.value, 1),),
         tuple((reason.value, 1) for reason in reasons),
         (("up", report.scale_ups), ("down", report.scale_downs)),
-        target.template and target.template.launched,
-        target.template and target.template.failed,
+        figures.get("launched_jobs_total"),
+        figures.get("failed_jobs_total"),
         report.removed_pods,
         report.interrupted_pods,
     )
 
 
 def _of_each_queue(decision: Decision) -> tuple[tuple[tuple[str, float], ...], ...]:
-    demand = decision.demand
-    if demand.queue is None or not demand.queue.parts:
+    if decision.queue is None or not decision.queue.parts:
         return (), (), (), ()
-    known = {name: part for name, part in demand.queue.parts if isinstance(part, Reading)}
+    known = {name: part for name, part in decision.queue.parts if isinstance(part, Reading)}
     # The workers' own series are absent while none runs, which is no fault.
     reported = any(each.reason is decision.missing.reason for each in decision.conditions if decision.missing)
     return (
@@ -103,9 +102,9 @@ def _of_each_queue(decision: Decision) -> tuple[tuple[tuple[str, float], ...], .
         tuple((name, part.in_flight) for name, part in known.items() if part.in_flight is not None),
         tuple(
             (name, int(name not in known or (reported and known[name].gap is not None)))
-            for name, _ in demand.queue.parts
+            for name, _ in decision.queue.parts
         ),
-        tuple((name, need.workers) for name, need in (demand.needs or {}).items()),
+        tuple((name, need.workers) for name, need in (decision.needs or {}).items()),
     )
 
 

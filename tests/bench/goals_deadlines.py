@@ -6,7 +6,7 @@ import random
 from typing import NamedTuple
 
 from autoscaler.core.goals.estimates.learning import Learned
-from autoscaler.core.shrink.drain.job_controller import BATCH_PERIOD
+from autoscaler.core.model.job_controller import BATCH_PERIOD
 from autoscaler.policy import parse_policy
 from autoscaler.simulator import Item, Settings, simulate
 from tests.bench.workloads import log_normal

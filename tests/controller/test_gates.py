@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from autoscaler.core.model.gates import GATE
+from autoscaler.core.ways.gated.model import GATE
 from tests.support import consistently, eventually, job
 from tests.support.manifests import gated_by
 from tests.support.policies import apply_policy, quick_policy
@@ -155,3 +155,22 @@ async def test_another_writers_shrink_is_named(pod_spec, api, node, gauges, cont
     event = await wait_for_event(api, "work", "ShrunkByAnotherWriter")
     assert (event["type"], "parallelism from 3 to 0" in event["message"]) == ("Warning", True)
     assert await losses(controller) == (0, 0)
+
+
+@pytest.mark.parametrize("is_gated", [True, False], ids=["gains the gate", "loses it"])
+async def test_a_suspended_job_may_gain_or_lose_the_gate(is_gated, api, node, gauges, controller):
+    gauges.set("depth", 3)
+    await gauges.visible()
+    api.create(
+        job("work", completions=50, parallelism=2, suspend=True, pod_spec=None if is_gated else gated_by())
+    )
+    apply_policy(api, quick_policy("work", "depth"))
+    await eventually(lambda: controller.reason("work"), equals="Suspended")
+
+    gates = gated_by()["schedulingGates"] if is_gated else None
+    api.patch("jobs/work", {"spec": {"template": {"spec": {"schedulingGates": gates}}}})
+    api.patch("jobs/work", {"spec": {"suspend": False}})
+
+    await eventually(lambda: open_and_gated(api), equals=(3, 0))
+    event = await wait_for_event(api, "work", "ProtectionChanged")
+    assert event["message"].endswith("a gated Job" if is_gated else "a Job without the gate")

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from autoscaler.core import settle
+from autoscaler.core.ways import stuck_drain
 from tests.support import consistently, cronjob, eventually, job
 from tests.support.manifests import gated_by
 from tests.support.policies import apply_policy, quick_policy
@@ -106,7 +106,7 @@ async def test_a_finishing_job_is_left_alone(api, manual_node, gauges, controlle
 async def test_a_work_queue_job_grows_sticks_in_its_drain_and_is_sealed(
     api, manual_node, gauges, controller, monkeypatch
 ):
-    monkeypatch.setattr(settle, "STUCK_ON_EMPTY_AFTER", 1.5)
+    monkeypatch.setattr(stuck_drain, "STUCK_ON_EMPTY_AFTER", 1.5)
     gauges.set("depth", 3)
     gauges.set("busy", 0)
     api.create(job("work"))

@@ -103,7 +103,7 @@ def test_the_later_stages_still_apply_without_data():
 def test_fallback_raises_after_its_time_and_never_lowers(target):
     loop = Loop(
         policy_of(
-            "Job" if target.traits.runs_to_completion else "Deployment",
+            "Job" if target.job.runs_to_completion else "Deployment",
             fallback={"after": "1m", "workers": 5},
         ),
         target,

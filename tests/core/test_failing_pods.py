@@ -5,15 +5,19 @@ from msgspec import convert
 from msgspec.structs import replace
 
 from autoscaler import kube
-from autoscaler.controller.cluster.pod_record import RECOVERED_AFTER, record_of
-from autoscaler.core.model.observation import PodFacts, PodStage, Target, Workers
+from autoscaler.controller.cluster.pod_record import record_of
+from autoscaler.core.demand.capacity import RECOVERED_AFTER
+from autoscaler.core.model.observation import Target
 from autoscaler.core.model.readings import Reading
 from autoscaler.core.model.reasons import Reason
-from autoscaler.core.model.traits import REPLICA_SET
-from tests.support.deciding import START, Loop, job_target, policy_of, running
+from autoscaler.core.model.workers import PodFacts, PodStage, Workers
+from tests.support.deciding import REPLICA_SET, START, Loop, job_target, policy_of, running
 
 RUNNING = {"state": {"running": {}}}
-UNPULLED = (("a", "ImagePullBackOff"), ("b", "ErrImagePull"))
+UNPULLED = tuple(
+    PodFacts(name, PodStage.STARTING, trouble=cause)
+    for name, cause in (("a", "ImagePullBackOff"), ("b", "ErrImagePull"))
+)
 
 
 def waiting(reason):
@@ -30,9 +34,16 @@ def record(*containers, init=(), old=None, now=0):
     "cause", ["ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError", "RunContainerError"]
 )
 def test_any_container_can_be_the_cause(cause):
-    assert record(waiting(cause)).lasting_trouble(0) == cause
-    assert record(waiting("PodInitializing"), init=[waiting(cause)]).lasting_trouble(0) == cause
-    assert record(waiting("ContainerCreating")).lasting_trouble(0) is None
+    assert record(waiting(cause)).trouble == cause
+    assert record(waiting("PodInitializing"), init=[waiting(cause)]).trouble == cause
+    assert record(waiting("ContainerCreating")).trouble is None
+
+
+def trouble_of(pod, now):
+    loop = Loop(policy_of(), job_target(1, workers=Workers().with_pods([pod], 0)), now=now)
+    loop.step(0, after=0)
+    failing = [each.message for each in loop.decision.conditions if each.reason is Reason.PODS_FAILING]
+    return failing[0].partition(" is in ")[2].partition(";")[0] if failing else None
 
 
 def test_a_crash_loop_is_one_trouble_through_all_its_states():
@@ -40,9 +51,9 @@ def test_a_crash_loop_is_one_trouble_through_all_its_states():
     pod, seen = None, []
     for now, state in enumerate((waiting("CrashLoopBackOff"), RUNNING, exited, RUNNING)):
         pod = record(state, old=pod, now=now)
-        seen.append((pod.lasting_trouble(now), pod.crashed))
+        seen.append((trouble_of(pod, now), pod.crashed))
     assert seen == [("CrashLoopBackOff", crashed) for crashed in (True, False, True, False)]
-    assert pod.lasting_trouble(3 + RECOVERED_AFTER) is None
+    assert trouble_of(pod, 3 + RECOVERED_AFTER) is None
 
 
 def test_a_pod_may_be_at_work_beside_a_crashing_sidecar():
@@ -51,7 +62,7 @@ def test_a_pod_may_be_at_work_beside_a_crashing_sidecar():
 
 @pytest.mark.parametrize("kind", ["Job", "Deployment"])
 def test_the_reason_names_the_cause_and_not_max(kind):
-    workers = Workers(starting=2, troubled=UNPULLED)
+    workers = Workers(starting=2, pods=UNPULLED)
     target = job_target(2, workers=workers) if kind == "Job" else Target("u", REPLICA_SET, "work", 2, workers)
     loop = Loop(policy_of(kind, max=2), target)
     assert (loop.step(50), loop.decision.reason) == (2, Reason.PODS_FAILING)
@@ -61,8 +72,8 @@ def test_the_reason_names_the_cause_and_not_max(kind):
 
 
 def test_a_job_gets_no_more_pods_only_while_all_fail():
-    assert Loop(policy_of(), job_target(2, workers=Workers(starting=2, troubled=UNPULLED))).step(50) == 2
-    some = replace(running(1), starting=2, troubled=UNPULLED)
+    assert Loop(policy_of(), job_target(2, workers=Workers(starting=2, pods=UNPULLED))).step(50) == 2
+    some = replace(running(1), starting=2, pods=UNPULLED)
     assert Loop(policy_of(), job_target(3, workers=some)).step(50) == 51
 
 
@@ -75,4 +86,4 @@ def test_mode_idle_removes_a_pod_that_has_crashed(by_pod):
     )
     loop = Loop(policy, Target("u", REPLICA_SET, "work", 2, Workers(running_since=(old, old), pods=pods)))
     assert loop.step(Reading(0, START, START, 1, None, by_pod), after=0) == 1
-    assert loop.decision.idle_pods == ("down",)
+    assert loop.plan.actions[0].idle_pods == ("down",)

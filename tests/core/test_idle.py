@@ -2,22 +2,22 @@
 
 import pytest
 
-from autoscaler.core.act import actions_for
-from autoscaler.core.model.observation import PodFacts, PodStage, Target, Workers
+from autoscaler.core.model.observation import Target
 from autoscaler.core.model.readings import Reading
 from autoscaler.core.model.reasons import Reason
-from autoscaler.core.model.traits import REPLICA_SET, traits_of
-from tests.support.deciding import OUTAGE, START, Loop, job_target, policy_of
+from autoscaler.core.model.workers import PodFacts, PodStage, Workers
+from autoscaler.core.ways.replicas.model import Scale, victims_of
+from tests.support.deciding import OUTAGE, REPLICA_SET, START, Loop, job_target, policy_of
 
 OLD = START - 100
 
 
-def ready(name, since=OLD, revision=""):
+def ready(name, since=OLD, owner=""):
     return PodFacts(name, PodStage.READY, since, revision)
 
 
-def shrink(kind, pods, busy, *, current=None, first_ordinal=0, **queue):
-    """The decision for a target that wants no workers. `busy` is by pod, or a total."""
+def plan_for(kind, pods, busy, *, current=None, first_ordinal=0, **queue):
+    """The plan for a target that wants no workers. `busy` is by pod, or a total."""
     running = tuple(pod.running_since for pod in pods if pod.running_since is not None)
     workers = Workers(starting=len(pods) - len(running), running_since=running, pods=tuple(pods))
     policy = policy_of(
@@ -27,27 +27,32 @@ def shrink(kind, pods, busy, *, current=None, first_ordinal=0, **queue):
         scaleDown={"mode": "idle", "stabilize": 0},
     )
     size = current or len(pods)
-    loop = Loop(policy, Target("uid", traits_of(kind), "work", size, workers, first_ordinal=first_ordinal))
+    loop = Loop(policy, Target("uid", Scale(victims_of(kind), first_ordinal), "work", size, workers))
     by_pod = busy if isinstance(busy, dict) else None
     loop.step(Reading(0, START, START - 10, sum(by_pod.values()) if by_pod else busy, None, by_pod), after=0)
-    return loop.decision
+    return loop.plan
 
 
-def victims(decision):
-    [resize] = actions_for(decision, on_tick=True)
-    return resize.first.pods
+def shrink(*args, **fields):
+    return plan_for(*args, **fields).decisions[0]
+
+
+def victims(plan):
+    """The size that it writes, and the pods that it marks first."""
+    [resize] = plan.actions
+    return resize.size, resize.first.pods
 
 
 def test_the_newest_idle_pods_are_the_victims():
     pods = [ready("a"), ready("b"), ready("c", OLD + 1), ready("d")]
-    decision = shrink("Deployment", pods, {"a": 1, "b": 0, "c": 0, "d": 2})
-    assert (decision.desired, victims(decision), decision.reason) == (2, ("c", "b"), Reason.WORKERS_BUSY)
-    assert not decision.steady
+    plan = plan_for("Deployment", pods, {"a": 1, "b": 0, "c": 0, "d": 2})
+    assert (*victims(plan), plan.decisions[0].reason) == (2, ("c", "b"), Reason.WORKERS_BUSY)
+    assert not plan.is_settled
 
 
 def test_a_pod_that_started_after_the_scrape_may_be_busy():
     pods = [ready("a"), ready("b"), ready("new", START - 1)]
-    assert victims(shrink("Deployment", pods, {"a": 1, "b": 0, "new": 0})) == ("b",)
+    assert victims(plan_for("Deployment", pods, {"a": 1, "b": 0, "new": 0})) == (2, ("b",))
     assert shrink("Deployment", pods, 0).desired == 3
 
 
@@ -59,8 +64,8 @@ def test_a_pod_without_a_series_is_idle_only_if_the_policy_says_so():
 
 def test_a_busy_pod_that_is_not_ready_would_go_first_whatever_the_costs():
     pods = [PodFacts("busy", PodStage.RUNNING, OLD), ready("idle"), PodFacts("pending", PodStage.STARTING)]
-    decision = shrink("Deployment", pods, {"busy": 1, "idle": 0})
-    assert (decision.desired, victims(decision)) == (2, ("pending",))
+    plan = plan_for("Deployment", pods, {"busy": 1, "idle": 0})
+    assert victims(plan) == (2, ("pending",))
 
 
 def test_the_exporters_own_pod_label_says_nothing_about_workers():
@@ -70,7 +75,7 @@ def test_the_exporters_own_pod_label_says_nothing_about_workers():
 
 
 def test_a_rollout_holds_until_all_are_idle():
-    pods = [ready("a", revision="1"), ready("b", revision="2")]
+    pods = [ready("a", owner="1"), ready("b", owner="2")]
     assert shrink("Deployment", pods, {"a": 1, "b": 0}).desired == 2
     assert shrink("Deployment", pods, {"a": 0, "b": 0}).desired == 0
 
@@ -85,8 +90,8 @@ def test_other_kinds_shrink_only_when_all_are_idle(kind):
 def test_a_stateful_set_keeps_every_ordinal_up_to_the_highest_busy_one():
     pods = [ready(f"work-{ordinal}") for ordinal in (0, 2, 9, 10, 11)]
     busy = {pod.name: int(pod.name == "work-9") for pod in pods}
-    decision = shrink("StatefulSet", pods, busy, current=12)
-    assert (decision.desired, decision.idle_pods) == (10, ("work-11", "work-10"))
+    plan = plan_for("StatefulSet", pods, busy, current=12)
+    assert (plan.actions[0].size, plan.actions[0].idle_pods) == (10, ("work-11", "work-10"))
 
 
 @pytest.mark.parametrize(("first_ordinal", "size"), [(0, 2), (1, 1)])
@@ -108,11 +113,11 @@ def unscheduled(name):
 
 def test_pods_that_are_not_running_go_though_one_figure_covers_all():
     pods = [ready("a"), ready("b"), *map(unscheduled, "cde"), PodFacts("f", PodStage.STARTING)]
-    decision = shrink("Deployment", pods, 2)
-    assert (decision.desired, victims(decision)) == (2, ("c", "d", "e", "f"))
+    plan = plan_for("Deployment", pods, 2)
+    assert victims(plan) == (2, ("c", "d", "e", "f"))
     assert shrink("Deployment", pods[:2], 2, current=6).desired == 2  # The rest were never created.
     assert shrink("Widget", pods, 2).desired == 6  # Its controller may choose any.
-    assert shrink("Deployment", [ready("a", revision="old"), *pods[1:]], 2).desired == 6
+    assert shrink("Deployment", [ready("a", owner="old"), *pods[1:]], 2).desired == 6
 
 
 def test_a_stateful_set_sheds_the_pods_that_are_not_running_from_the_top():

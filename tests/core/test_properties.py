@@ -4,9 +4,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from autoscaler.core.model.observation import JobFacts, Workers
+from autoscaler.core.model.observation import JobFacts
 from autoscaler.core.model.readings import Reading
 from autoscaler.core.model.reasons import Reason
+from autoscaler.core.model.workers import Workers
 from autoscaler.policy import Annotations, Mode
 from tests.support.deciding import OUTAGE, START, Loop, job_target, policy_of
 
@@ -62,7 +63,7 @@ def test_never_above_max_or_the_cap_unless_started_pods_force_it(policy, targets
         loop.step(queue, after=pause)
         for decision in loop.decisions:
             target = decision.target
-            forced = min(target.workers.started, target.current) if policy.mode is Mode.DRAIN else 0
+            forced = min(target.workers.started, target.size) if policy.mode is Mode.DRAIN else 0
             assert 0 <= decision.desired <= max(min(policy.max, target.job.remaining), forced)
 
 
@@ -73,7 +74,7 @@ def test_drain_never_goes_below_the_started_pods(policy, targets, run, pin):
     for queue, pause in run:
         loop.step(queue, after=pause)
         for decision in loop.decisions:
-            assert decision.desired >= min(decision.target.workers.started, decision.target.current)
+            assert decision.desired >= min(decision.target.workers.started, decision.target.size)
 
 
 @given(policies(), fleets, runs, pauses, st.booleans())
@@ -83,11 +84,11 @@ def test_missing_data_never_lowers_a_goal_or_a_size(policy, targets, run, outage
     for queue, pause in run:
         loop.step(queue, after=pause)
     for _ in range(3):
-        goals_before = [decision.history.accepted for decision in loop.decisions]
+        goals_before = [each.accepted for each in loop.history.targets.values()]
         loop.step(Reading(0, loop.now, loop.now, gap=OUTAGE) if partial else OUTAGE, after=outage_pause)
         for decision, goal in zip(loop.decisions, goals_before, strict=True):
-            assert decision.history.accepted >= goal
-            assert decision.desired >= min(decision.target.current, decision.demand.bounds.ceiling)
+            assert loop.history.targets[decision.target.uid].accepted >= goal
+            assert decision.desired >= min(decision.target.size, decision.bounds.ceiling)
             assert Reason.QUERY_FAILED in {condition.reason for condition in decision.conditions}
 
 
@@ -107,21 +108,9 @@ def test_a_constant_input_settles_without_flapping(policy, targets, run, depth):
     assert trail[-1] == trail[-2]
 
 
-@given(policies(ratios), fleets, runs, pauses)
-@settings(max_examples=200)
-def test_a_steady_decision_can_be_skipped(policy, targets, run, later):
-    loop = Loop(policy, *targets)
-    for queue, pause in run:
-        loop.step(queue, after=pause)
-    before = loop.decisions
-    if all(decision.steady for decision in before):
-        loop.step(run[-1][0], after=later)
-        assert [(d.desired, d.reason) for d in loop.decisions] == [(d.desired, d.reason) for d in before]
-
-
 @given(policies(), fleets, queues)
 def test_paused_outranks_everything(policy, targets, queue):
     paused = [replace(target, annotations=Annotations(paused=True, pinned=99)) for target in targets]
     loop = Loop(policy, *paused)
     loop.step(queue)
-    assert loop.sizes == [target.current for target in targets]
+    assert loop.sizes == [target.size for target in targets]

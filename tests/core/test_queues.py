@@ -6,12 +6,12 @@ import random
 import pytest
 
 from autoscaler.core.demand.schedule import open_window
-from autoscaler.core.model.observation import PodFacts, PodStage, Target, Workers
+from autoscaler.core.model.observation import Target
 from autoscaler.core.model.readings import Reading, combined
 from autoscaler.core.model.reasons import Reason
-from autoscaler.core.model.traits import REPLICA_SET
+from autoscaler.core.model.workers import PodFacts, PodStage, Workers
 from autoscaler.policy import PolicyError
-from tests.support.deciding import OUTAGE, START, Loop, deployment_target, job_target, policy_of
+from tests.support.deciding import OUTAGE, REPLICA_SET, START, Loop, deployment_target, job_target, policy_of
 
 URGENT = {"name": "urgent", "depth": "a", "inFlight": "b", "goal": {"itemsPerWorker": 1}}
 BULK = {"name": "bulk", "depth": "c", "inFlight": "d", "goal": {"itemsPerWorker": 20}}
@@ -34,7 +34,7 @@ def step(loop, urgent, bulk, after=5):
 def test_each_queue_is_sized_by_its_own_goal(kind, combine, workers):
     loop = Loop(several(kind, combine=combine), job_target(0) if kind == "Job" else deployment_target(0))
     assert step(loop, 3, 81) == workers
-    assert {name: need.workers for name, need in loop.decision.demand.needs.items()} == {
+    assert {name: need.workers for name, need in loop.decision.needs.items()} == {
         "urgent": 3,
         "bulk": 5,
     }

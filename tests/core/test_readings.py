@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from autoscaler.core.model.readings import Answers, Missing, Series
+from autoscaler.core.model.readings import Missing, QueryRound, Series
 from autoscaler.core.model.reasons import Reason
 from tests.support.deciding import OUTAGE, policy_of
 
@@ -13,7 +13,7 @@ UP = (Series({}, 1),)
 
 
 def read(key=None, queue=None, **answers):
-    return Answers(policy_of(queue={"depth": "depth", **(queue or {})}).queue, 100, **answers).reading(key)
+    return QueryRound(policy_of(queue={"depth": "depth", **(queue or {})}).queue, 100, **answers).reading(key)
 
 
 @pytest.mark.parametrize("value", [math.nan, math.inf, -1, 1e300])

@@ -2,10 +2,12 @@
 
 from msgspec.structs import replace
 
-from autoscaler.core.demand import capacity, holds
-from autoscaler.core.model.observation import Finish, JobFacts, JobPhase, Workers
+from autoscaler.core.demand import capacity
+from autoscaler.core.model.observation import JobFacts, JobPhase
 from autoscaler.core.model.readings import Reading
 from autoscaler.core.model.reasons import Reason
+from autoscaler.core.model.workers import Finish, Workers
+from autoscaler.core.ways import resizing
 from tests.support.deciding import OUTAGE, START, Loop, job_target, policy_of, running
 
 SCRAPED = START - 15
@@ -23,12 +25,12 @@ def test_items_that_were_finished_since_the_scrape_get_no_pods():
     finishes = (Finish(SCRAPED - 1), *(Finish(START - 2),) * 4)
     loop = Loop(policy_of(), job_target(2, workers=replace(running(2), finishes=finishes)))
     assert loop.step(scraped(7, in_flight=2), after=0) == 5
-    assert (loop.decision.reason, loop.decision.steady) == (Reason.ITEMS_TAKEN, False)
+    assert (loop.decision.reason, loop.plan.is_settled) == (Reason.ITEMS_TAKEN, False)
 
 
 def test_without_in_flight_only_pods_that_began_since_the_scrape_have_taken_from_the_depth():
-    finishes = (Finish(START - 2, began=SCRAPED - 1), *(Finish(START - 2, began=SCRAPED + 1),) * 3)
-    workers = Workers(running_since=(SCRAPED - 1, SCRAPED + 1), finishes=finishes)
+    finishes = (Finish(START - 2, began=SCRAPED - 30), *(Finish(START - 2, began=SCRAPED + 1),) * 3)
+    workers = Workers(running_since=(SCRAPED - 30, SCRAPED + 1), ready=2, finishes=finishes)
     assert Loop(policy_of(), job_target(2, workers=workers)).step(scraped(8), after=0) == 6
 
 
@@ -69,7 +71,7 @@ def test_a_shortfall_is_watched_until_its_cause_can_change_no_more():
     seen = []
     for after in (0, capacity.PATIENCE, capacity.LONGEST_FAILURE_BACKOFF):
         loop.step(2, after=after)
-        seen.append((loop.decision.reason, loop.decision.steady))
+        seen.append((loop.decision.reason, loop.plan.is_settled))
     assert seen == [
         (Reason.ITEMS_PER_WORKER, False),
         (Reason.FAILURE_BACKOFF, False),
@@ -82,7 +84,7 @@ def test_a_backlog_is_reported_only_from_a_sample_taken_after_the_finish():
     job = JobFacts(5, 5, phase=JobPhase.FINISHED, finished_at=START - 5)
     loop = Loop(policy_of(), job_target(1, job=job))
     loop.step(scraped(3), after=0)
-    assert (conditions(loop), loop.decision.steady) == (set(), False)
+    assert (conditions(loop), loop.plan.is_settled) == (set(), False)
     loop.step(3)
     assert conditions(loop) == {Reason.FINISHED_WITH_BACKLOG}
 
@@ -100,11 +102,13 @@ def test_a_reverting_writer_is_tried_ever_less_often_and_then_forgotten():
     for _ in range(720):
         if loop.step(4) == 4:
             writes.append(loop.now)
-        assert not loop.decision.steady
+        assert not loop.plan.is_settled
         loop.targets = [job_target(1)]
     assert len(writes) < 15
-    assert writes[-1] - writes[-2] >= holds.LONGEST_BACKOFF
+    assert writes[-1] - writes[-2] >= resizing.LONGEST_BACKOFF
 
-    assert loop.step(4, after=holds.LONGEST_BACKOFF) == 4
-    loop.step(4, after=holds.FORGET_REVERTS_AFTER)
-    assert (conditions(loop), loop.decision.steady) == (set(), True)
+    assert loop.step(4, after=resizing.LONGEST_BACKOFF) == 4
+    loop.step(4, after=resizing.FORGET_REVERTS_AFTER)
+    assert conditions(loop) == set()
+    loop.step(4)
+    assert loop.plan.is_settled

@@ -20,4 +20,4 @@ def test_a_gated_job_loses_nothing_and_does_about_as_well_as_a_timed_one_that_wi
     assert (gated.finished, gated.interrupted) == (400, 0)
     assert gated.worker_seconds <= timed.worker_seconds * 1.02
     assert gated.wait_p99_seconds <= timed.wait_p99_seconds * 1.1
-    assert any(decision.target.workers.gated for decision in decisions)
+    assert any(decision.summary.figures["gated_pods"] for decision in decisions)

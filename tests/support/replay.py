@@ -1,17 +1,16 @@
 """Recording a live controller's observations, and deciding on them again."""
 
+import pickle
 from collections import defaultdict
-
-import msgspec
 
 from autoscaler.core.decide import decide
 from autoscaler.core.model.actions import Resize
-from autoscaler.core.model.observation import Observation
-from autoscaler.core.plan import History, record_resize
+from autoscaler.core.plan import History
+from tests.support.deciding import landed
 
 
 def _outcome(decision):
-    return decision.stages, decision.reason, decision.conditions, decision.demand.eta
+    return decision.stages, decision.reason, decision.conditions, decision.eta
 
 
 class Recording:
@@ -24,7 +23,7 @@ class Recording:
         [decision] = plan.decisions
         known = history.targets.get(decision.target.uid)
         last_write = known.changes[-1][0] if known and known.changes else None
-        step = (policy, msgspec.msgpack.encode(observation), now, last_write, _outcome(decision))
+        step = (policy, pickle.dumps(observation), now, last_write, _outcome(decision))
         self._steps[decision.target.name].append(step)
 
     def replay(self, name):
@@ -35,8 +34,8 @@ class Recording:
         history, resize, applied, different = History(), None, None, 0
         for policy, encoded, now, last_write, live in self._steps[name]:
             if last_write != applied:
-                history, applied = record_resize(history, resize, last_write), last_write
-            plan = decide(policy, msgspec.msgpack.decode(encoded, type=Observation), history, now)
+                history, applied = landed(history, resize, last_write), last_write
+            plan = decide(policy, pickle.loads(encoded), history, now)
             history, resize = plan.history, next((a for a in plan.actions if isinstance(a, Resize)), resize)
             different += _outcome(plan.decisions[0]) != live
         return len(self._steps[name]), different

@@ -1,6 +1,6 @@
 """Looking at what a shrink did."""
 
-from autoscaler.core.shrink.drain.job_controller import CALM_AFTER
+from autoscaler.core.model.job_controller import CALM_AFTER
 from tests.support.waiting import consistently, eventually
 
 

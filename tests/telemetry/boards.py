@@ -7,14 +7,14 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from autoscaler.core.budget.ledger import Ledger
 from autoscaler.core.decide import decide
-from autoscaler.core.model.gates import Gates
-from autoscaler.core.model.launching import Template
 from autoscaler.core.model.observation import JobFacts, Observation, Target
 from autoscaler.core.model.readings import Reading, combined
-from autoscaler.core.model.traits import JOB, REPLICA_SET, TEMPLATE
 from autoscaler.core.plan import History
+from autoscaler.core.ways.gated.model import Gates
+from autoscaler.core.ways.launched.model import Template
 from autoscaler.policy import parse_policy
 from autoscaler.telemetry.reports import TargetReport
+from tests.support.deciding import REPLICA_SET
 
 NOW = 1_000_000.0
 PLAIN = parse_policy("""
@@ -51,7 +51,7 @@ def deployment_report(name="work", depth=3, namespace="team", policy="scaling/wo
 
 def job_report(name="work", depth=3):
     """With every feature that adds a series."""
-    target = Target(name, JOB, name, 1, job=JobFacts(completions=100), gates=Gates(1))
+    target = Target(name, Gates(), name, 1, job=JobFacts(completions=100))
     observation = Observation(Reading(depth, NOW, NOW, in_flight=1), (target,))
     [decision] = decide(FULL, observation, History(), NOW, Ledger(10)).decisions
     demand = replace(decision.demand, eta=NOW + 60, deadline=NOW + 600)
@@ -71,9 +71,7 @@ def template_report():
         "{target: {kind: CronJob, name: render, launch: true}, "
         "queue: {depth: a}, goal: {itemsPerWorker: 1}, max: 9}"
     )
-    observation = Observation(
-        Reading(3, NOW, NOW), (Target("render", TEMPLATE, "render", 0, template=Template()),)
-    )
+    observation = Observation(Reading(3, NOW, NOW), (Target("render", Template(), "render", 0),))
     [decision] = decide(policy, observation, History(), NOW).decisions
     return TargetReport("team", "CronJob", "render", "scaling/render", decision)
 

@@ -7,7 +7,7 @@ import httpx
 import yaml
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
-from autoscaler.core.model.gates import GATE
+from autoscaler.core.ways.gated.model import GATE
 from autoscaler.sandbox import Queue, Sandbox, SandboxError
 
 

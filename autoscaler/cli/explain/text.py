@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from autoscaler.cli.status.text import label_of, policy_notes
 from autoscaler.cli.text import number, wrapped
 from autoscaler.core.goals.wording import pace, span
-from autoscaler.core.model.gates import GATE
+from autoscaler.core.ways.gated.model import GATE
 from autoscaler.policy import Mode
 from autoscaler.promql import one_line
 from autoscaler.telemetry.status import (

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from autoscaler.controller.cluster.pod_record import TRACKING_FINALIZER
 from autoscaler.controller.kinds.job_facts import facts_of
-from autoscaler.core.model.gates import GATE
 from autoscaler.core.model.observation import JobPhase
+from autoscaler.core.ways.gated.model import GATE
 from autoscaler.kube import PODS, Forbidden, Job, KubeClient, Pod, Size
 
 

@@ -8,8 +8,8 @@ from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt,
 
 from autoscaler.cli.scale.census import Census, reachable, take_census, why_inert
 from autoscaler.cli.scale.owner import OwnerCheck
-from autoscaler.controller.kinds.job_facts import facts_of
-from autoscaler.core.model.gates import GATE
+from autoscaler.controller.kinds.job_facts import facts_of, is_gated
+from autoscaler.core.ways.gated.model import GATE
 from autoscaler.kube import (
     CRON_JOBS,
     JOBS,
@@ -194,7 +194,7 @@ def _caveats(size: Size) -> list[str]:
         caveats.append(f"only {left}, so parallelism above {most} has no effect")
     if size.replicas == 0:
         caveats.append("at parallelism 0 the Job waits, and cannot finish until it is scaled up")
-    elif job.gated:
+    elif is_gated(size.job):
         caveats.append(f"its pods have the gate {GATE}, and start only while a policy holds the Job")
     if job.manager is not None:
         caveats.append(f"{job.manager} manages this Job, and may ignore or undo the change")

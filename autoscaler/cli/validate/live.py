@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import typer
 
-from autoscaler.core.model.readings import Answer, Answers, Missing
+from autoscaler.core.model.readings import Missing, QueryResult, QueryRound
 from autoscaler.core.model.reasons import Reason
 from autoscaler.policy import NamedQueueSpec, OnMissingSeries, OperatorConfig, Parsed, Problem, QueueSpec
 from autoscaler.prometheus import PrometheusClient, Source
@@ -69,10 +69,10 @@ async def _try_queue(
     return problems
 
 
-def _judge(queue: QueueSpec, named: dict[str, Answer]) -> Iterator[Problem]:
+def _judge(queue: QueueSpec, named: dict[str, QueryResult]) -> Iterator[Problem]:
     """What the controller would make of these answers."""
     depth, label = named["depth"], queue.series_label
-    answers = Answers(
+    answers = QueryRound(
         queue,
         0.0,
         depth=depth,
@@ -103,7 +103,7 @@ def _judge(queue: QueueSpec, named: dict[str, Answer]) -> Iterator[Problem]:
 
 
 async def _never_matched(
-    client: PrometheusClient, queue: QueueSpec, named: dict[str, Answer], target: str | None
+    client: PrometheusClient, queue: QueueSpec, named: dict[str, QueryResult], target: str | None
 ) -> list[Problem]:
     """Under `onMissingSeries: zero` a typo reads as an empty queue. Only the past can tell them apart."""
     label = queue.series_label

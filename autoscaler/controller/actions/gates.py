@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from autoscaler.controller.kinds.adapter import Workload
 from autoscaler.controller.runtime.services import Services
-from autoscaler.core.model.gates import GATE
+from autoscaler.core.ways.gated.model import GATE
 from autoscaler.kube import (
     PODS,
     Forbidden,

@@ -11,7 +11,7 @@ stays unconfirmed, beside any later ones, until the target's version moves on.
 from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
-from autoscaler.core.model.actions import Action, Resize
+from autoscaler.core.model.actions import Action, SizeChange
 from autoscaler.core.model.observation import NOTHING_PENDING, Pending
 from autoscaler.kube import Conflict, KubeError, Transient, WriteRefused
 from autoscaler.kube.backoff import jittered_pause
@@ -41,9 +41,9 @@ class Outcome(StrEnum):
 
 
 class _Unconfirmed(NamedTuple):
-    """A resize without a reply."""
+    """A change of size without a reply."""
 
-    resize: Resize
+    change: SizeChange
     version: str
     lost_at: float
 
@@ -72,7 +72,7 @@ class Write:
         if not (self._sending or lost or self._failures or self._retry_at):
             return NOTHING_PENDING
         sending = self._sending[0] if self._sending else None
-        size = max(sending.size if isinstance(sending, Resize) else 0, lost.resize.size if lost else 0)
+        size = max(sending.size if isinstance(sending, SizeChange) else 0, lost.change.size if lost else 0)
         return Pending(size, self._failures > 0, self._retry_at, lost.lost_at if lost else None)
 
     def start(self, action: Action, version: str) -> None:
@@ -91,7 +91,7 @@ class Write:
         if isinstance(error, Conflict):
             self._back_off_from_conflict(now)
             return Outcome.CONFLICT
-        if isinstance(error, Transient) and isinstance(action, Resize):
+        if isinstance(error, Transient) and isinstance(action, SizeChange):
             self._unconfirmed = _Unconfirmed(action, version, now + LOST_AFTER)
         pause = LONGEST_PAUSE  # For a bug.
         if isinstance(error, KubeError):
@@ -102,16 +102,16 @@ class Write:
     def nothing_to_write(self) -> None:
         self._failures = 0
 
-    def resolve(self, version: str, size: int | None, now: float) -> Resize | None:
-        """The unconfirmed resize, once it proves to have landed."""
+    def resolve(self, version: str, size: int | None, now: float) -> SizeChange | None:
+        """The unconfirmed change, once it proves to have landed."""
         lost = self._unconfirmed
         if lost is None or self._sending or (version == lost.version and now < lost.lost_at):
             return None
         self._unconfirmed = None
-        if size != lost.resize.size:
+        if size != lost.change.size:
             return None
         self.reset()
-        return lost.resize
+        return lost.change
 
     def _back_off_from_conflict(self, now: float) -> None:
         # Counted apart from failures, which start again whenever a drain has no step to take.

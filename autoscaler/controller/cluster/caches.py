@@ -4,6 +4,7 @@ from collections.abc import Callable, Container, Hashable
 from typing import Any, TypeVar, cast
 
 from autoscaler.controller.cluster.informer import Informer
+from autoscaler.core.ways.timed.lag import LagMeter
 
 
 class Cache:
@@ -24,6 +25,7 @@ class Caches:
     def __init__(self, namespace: str, on_health: Callable[[], None]) -> None:
         self.namespace = namespace
         self.on_health = on_health
+        self.lag = LagMeter()
         self.by_key: dict[Hashable, Cache] = {}
 
     def open(self, key: Hashable, make: Callable[[], C]) -> C:

@@ -29,7 +29,7 @@ class PodCache(Cache):
     def __init__(self, services: Services, caches: Caches, scope: PodScope) -> None:
         self._clock = services.clock
         self._keeps_labels = scope is PodScope.OF_OTHER_KINDS
-        self._meter = None if scope is PodScope.OF_OTHER_KINDS else services.lag
+        self._meter = None if scope is PodScope.OF_OTHER_KINDS else caches.lag
         self._on_health = caches.on_health
         self._was_broken = False
         self._records: dict[str, PodRecord] = {}

@@ -4,37 +4,24 @@ import sys
 from collections.abc import Mapping
 from datetime import datetime
 
-from msgspec import Struct
-
 from autoscaler import kube
-from autoscaler.core.model.gates import GATE
-from autoscaler.core.model.observation import PodStage
+from autoscaler.core.model.workers import PodFacts, PodStage
+from autoscaler.core.ways.gated.model import GATE
 from autoscaler.kube.model.objects import CRASH_LOOP
 
 TRACKING_FINALIZER = "batch.kubernetes.io/job-tracking"
 # The deletion cost that steers a ReplicaSet to an idle pod. Its oddness tells it from a user's own.
 IDLE_COST = -2_147_483_000
-# A container in a crash loop runs now and then, so it has recovered only once it has run this long.
-RECOVERED_AFTER = 30.0
 
 
-class PodRecord(Struct, frozen=True, gc=False):
-    """One pod, with its times on our own monotonic clock."""
+class PodRecord(PodFacts, frozen=True, gc=False, kw_only=True):
+    """One pod, which may have ended, with its times on our own monotonic clock."""
 
-    name: str
-    owner: str
-    stage: PodStage
     gated: bool  # By our gate.
     second: int  # Of its creation, by the API server.
-    created_at: float  # Or when our gate opened.
-    running_since: float | None
     ended_at: float | None
     succeeded: bool
     terminating: bool
-    unschedulable: bool
-    trouble: str | None
-    crashed: bool  # It has run, and now none of its containers does.
-    restarted_at: float | None  # After its last crash.
     tracked: bool  # It has the finalizer that the Job controller removes when it has dealt with a pod.
     released_at: float | None  # When we saw that finalizer go.
     evicted: bool
@@ -44,10 +31,6 @@ class PodRecord(Struct, frozen=True, gc=False):
     @property
     def ready(self) -> bool:
         return self.stage is PodStage.READY and self.ended_at is None and not self.terminating
-
-    def lasting_trouble(self, now: float) -> str | None:
-        on_trial = self.restarted_at is not None and now - self.restarted_at < RECOVERED_AFTER
-        return self.trouble or (CRASH_LOOP if on_trial else None)
 
 
 def record_of(

@@ -1,14 +1,13 @@
 """The pods of one workload, and what they have lately done."""
 
-from collections.abc import Container
 from typing import Protocol
 
 from msgspec.structs import replace
 
 from autoscaler.controller.cluster.pod_record import PodRecord
-from autoscaler.core.model.gates import GatedPod, Gates
-from autoscaler.core.model.observation import NO_WORKERS, Finish, PodFacts, PodStage, Workers
-from autoscaler.core.shrink.drain.job_controller import CALM_AFTER
+from autoscaler.core.model.job_controller import CALM_AFTER
+from autoscaler.core.model.workers import END_TIME, NO_WORKERS, Finish, PodStage, Workers
+from autoscaler.core.ways.gated.model import GatedPod, Gates
 
 # Long enough to correct a reading from a slow scrape.
 REMEMBER_FINISHES = 120.0
@@ -75,15 +74,6 @@ class PodSet:
         """Whether there is nothing to observe."""
         return not (self.living or self._finishes or self._runs or self._startups)
 
-    @property
-    def ended(self) -> int:
-        """How many have lately ended by themselves."""
-        return len(self._finishes)
-
-    @property
-    def has_succeeded(self) -> bool:
-        return any(end.succeeded for end in self._finishes.values())
-
     def take_in(self, other: "PodSet", now: float) -> None:
         """Start with what is known of another set's pods, whose changes are to come here too."""
         self._finishes |= other._finishes
@@ -126,13 +116,13 @@ class PodSet:
         """The UIDs of the unfinished pods that are not behind our gate."""
         return [uid for uid, pod in self.living.items() if not pod.gated]
 
-    def gates(self, parallelism: int) -> Gates:
+    def gates(self) -> Gates:
         # The Job controller takes its finalizer off a pod once it no longer counts it.
         counted = [pod for pod in self.living.values() if pod.tracked or not pod.terminating]
         shut = sorted(GatedPod(pod.second, pod.name) for pod in counted if pod.gated and not pod.terminating)
         others = [*(pod for pod in counted if pod.terminating or not pod.gated), *self._unreleased.values()]
         newest = max((pod.second for pod in others), default=0)
-        return Gates(parallelism, tuple(shut), len(others), newest, any(pod.terminating for pod in others))
+        return Gates(tuple(shut), len(others), newest, any(pod.terminating for pod in others))
 
     def forget_startups(self) -> None:
         self._startups = ()
@@ -149,40 +139,21 @@ class PodSet:
         if self.listener is not None:
             self.listener.pods_changed(now)
 
-    def observe(
-        self, now: float, *, known: bool, with_pods: bool, lag: float, written_off: Container[str] = ()
-    ) -> Workers:
-        """Hands over the measurements made since the last call.
-
-        `lag` is that of the policy's queue. The pods of `written_off` owners count as terminating.
-        """
+    def observe(self, now: float, *, known: bool, lag: float) -> Workers:
+        """Hands over the measurements made since the last call. `lag` is that of the policy's queue."""
         self.forget_finishes(now - REMEMBER_FINISHES - lag)
         if known and self.is_quiet and not self._last_failure:
             return NO_WORKERS
         admitted = [pod for pod in self.living.values() if not pod.gated]
-        active = [pod for pod in admitted if not pod.terminating and pod.owner not in written_off]
-        unscheduled = [pod for pod in active if pod.stage is PodStage.UNSCHEDULED]
-        running_since = tuple(pod.running_since for pod in active if pod.running_since is not None)
-        queued_since = tuple(pod.created_at for pod in unscheduled if not pod.unschedulable)
+        active = [pod for pod in admitted if not pod.terminating]
         workers = Workers(
-            unscheduled=len(unscheduled),
-            starting=max(len(active) - len(unscheduled) - len(running_since), 0),
-            running_since=running_since,
-            ready=self.ready,
-            terminating=len(admitted) - len(active),
-            unschedulable=len(unscheduled) - len(queued_since),
-            queued_since=queued_since,
-            finishes=tuple(sorted(self._finishes.values(), key=lambda finish: finish.at)),
+            finishes=tuple(sorted(self._finishes.values(), key=END_TIME)),
             last_failure=self._last_failure if self.backs_off(now) else None,
             startups=self._startups,
             runs=self._runs,
-            troubled=tuple((pod.name, cause) for pod in active if (cause := pod.lasting_trouble(now))),
-            names=tuple(pod.name for pod in admitted),
-            pods=tuple(PodFacts(p.name, p.stage, p.running_since, p.owner, p.crashed) for p in active)
-            if with_pods
-            else (),
+            names=tuple([pod.name for pod in admitted]),
             known=known,
-        )
+        ).with_pods(active, len(admitted) - len(active))
         self._startups = self._runs = ()
         return workers
 
@@ -208,7 +179,7 @@ class PodSet:
                 self._runs = (*self._runs[-_MOST_SAMPLES:], ended_at - pod.running_since)
         if not pod.terminating:
             self._finishes[uid] = Finish(
-                ended_at, pod.running_since, pod.succeeded, not pod.tracked, pod.name
+                ended_at, pod.running_since, pod.succeeded, not pod.tracked, pod.name, pod.owner
             )
         # Nobody observes a standby's pods, or those of a Job without a policy.
         if len(self._finishes) % _PRUNE_EVERY == 0:

@@ -12,8 +12,8 @@ from autoscaler.controller.cluster.pod_record import PodRecord
 from autoscaler.controller.cluster.pod_set import PodSet
 from autoscaler.controller.runtime.services import Services
 from autoscaler.core.model.actions import Resize
-from autoscaler.core.model.observation import ENDLESS, Finish, JobFacts, Target, Workers
-from autoscaler.core.model.traits import Traits
+from autoscaler.core.model.observation import ENDLESS, JobFacts, Target
+from autoscaler.core.model.workers import Finish, Workers
 from autoscaler.kube import Guard, KubeObject, Metadata, ObjectRef, Priority, Resource
 from autoscaler.policy import NO_ANNOTATIONS, Annotations, Mode, Policy, parse_annotations
 from autoscaler.policy.ownership import Claimable, Kind
@@ -38,6 +38,7 @@ class Workload(ABC):
         "annotations",
         "created_at",
         "deleting",
+        "gated",
         "generation",
         "job",
         "labels",
@@ -46,19 +47,18 @@ class Workload(ABC):
         "pods",
         "ref",
         "size",
-        "traits",
         "version",
     )
 
-    def __init__(self, resource: Resource, metadata: Metadata, traits: Traits) -> None:
+    def __init__(self, resource: Resource, metadata: Metadata) -> None:
         self.ref = ObjectRef(resource, sys.intern(metadata.namespace), metadata.name, metadata.uid)
-        self.traits = traits
         self.created_at = metadata.creation_timestamp.timestamp() if metadata.creation_timestamp else 0.0
         self.labels: Mapping[str, str] = {}
         self.annotations: Annotations = NO_ANNOTATIONS
         self.version = ""
         self.generation = -1
         self.deleting = False
+        self.gated = False  # Its pods start only while a policy holds it.
         self.size: int | None = None
         self.job: JobFacts = ENDLESS
         self.pod_cache: PodCache | None = None
@@ -119,18 +119,8 @@ class Workload(ABC):
     def observe(self, policy: Policy, now: float) -> Target: ...
 
     @abstractmethod
-    async def resize(self, action: Resize, version: str, priority: Priority, guard: Guard) -> None:
-        """One attempt, whose reply is taken into the cache. Raises KubeError."""
-
-    @abstractmethod
     async def reread(self, priority: Priority) -> None:
         """Get ahead of the watch. Raises KubeError."""
-
-    async def expire(self, guard: Guard) -> None:  # noqa: B027 - only templates do.
-        """Have its successful Jobs deleted soon. Raises KubeError."""
-
-    def note_removal(self, pod: PodRecord, mode: Mode) -> None:  # noqa: B027 - most kinds learn nothing.
-        """A shrink of ours has removed a started pod."""
 
     def pods_changed(self, now: float) -> None:
         if self._follower is not None:
@@ -164,7 +154,7 @@ class Workload(ABC):
 
     def _may_be_shed(self, pod: PodRecord) -> bool:
         """Whether a shrink could be why the pod is being deleted."""
-        return not pod.evicted and not self.deleting
+        return False
 
     def _attach_pods(self, cache: PodCache, pods: PodSet) -> None:
         self.pod_cache, self.pods, pods.listener = cache, pods, self
@@ -175,9 +165,23 @@ class Workload(ABC):
         self.pod_cache = self.pods = None
 
     def _workers(self, pods: PodSet, policy: Policy, now: float) -> Workers:
-        return pods.observe(
-            now, known=self.pods_are_known, with_pods=policy.mode is Mode.IDLE, lag=policy.lag
-        )
+        return pods.observe(now, known=self.pods_are_known, lag=policy.lag)
+
+
+class Resizable(Workload):
+    """A workload whose size is a field that we write."""
+
+    __slots__ = ()
+
+    @abstractmethod
+    async def resize(self, action: Resize, version: str, priority: Priority, guard: Guard) -> None:
+        """One attempt, whose reply is taken into the cache. Raises KubeError."""
+
+    def note_removal(self, pod: PodRecord, mode: Mode) -> None:
+        """A shrink of ours has removed a started pod."""
+
+    def _may_be_shed(self, pod: PodRecord) -> bool:
+        return not pod.evicted and not self.deleting
 
 
 class Claims(Protocol):

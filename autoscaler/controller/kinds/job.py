@@ -9,14 +9,14 @@ from autoscaler.controller.cluster.cron_jobs import CronJobCache
 from autoscaler.controller.cluster.informer import Informer
 from autoscaler.controller.cluster.pod_cache import PodScope
 from autoscaler.controller.cluster.pod_record import PodRecord
-from autoscaler.controller.kinds.adapter import Adapter, Claims, Workload
-from autoscaler.controller.kinds.job_facts import cron_job_of, facts_of
+from autoscaler.controller.kinds.adapter import Adapter, Claims, Resizable
+from autoscaler.controller.kinds.job_facts import cron_job_of, facts_of, is_gated
 from autoscaler.controller.runtime.services import Services
 from autoscaler.core.model.actions import Resize
-from autoscaler.core.model.launching import TEMPLATE_LABEL
-from autoscaler.core.model.observation import Finish, JobPhase, Target
-from autoscaler.core.model.traits import JOB
-from autoscaler.core.shrink.drain.timer import JobTimer
+from autoscaler.core.model.observation import JobPhase, Target
+from autoscaler.core.model.workers import Finish
+from autoscaler.core.ways.launched.model import TEMPLATE_LABEL
+from autoscaler.core.ways.timed.timer import JobTimer
 from autoscaler.kube import Guard, JobResizer, Metadata, Priority, Size, is_older
 from autoscaler.policy import Mode, Policy
 from autoscaler.policy.ownership import CRON_JOB_KIND, Claimable
@@ -25,13 +25,13 @@ from autoscaler.policy.ownership import CRON_JOB_KIND, Claimable
 _COUNTED_WITHIN = 2.0
 
 
-class JobWorkload(Workload):
+class JobWorkload(Resizable):
     """A Job, with the timer that follows its controller's work on it."""
 
     __slots__ = ("_adapter", "_timer", "cron_job", "pod_counts", "pod_scope")
 
     def __init__(self, adapter: "JobAdapter", metadata: Metadata) -> None:
-        super().__init__(kube.JOBS, metadata, JOB)
+        super().__init__(kube.JOBS, metadata)
         self._adapter = adapter
         self._timer: JobTimer | None = None
         self.cron_job: str | None = None
@@ -57,17 +57,15 @@ class JobWorkload(Workload):
         assert self._timer is not None
         return Target(
             self.ref.uid,
-            self.traits,
+            self.pods.gates() if self.gated else self._timer.timing(now),
             self.ref.name,
             self.size or 0,
             self._workers(self.pods, policy, now),
             self.job,
             self.annotations,
             self.created_at,
-            self._timer.timing(now),
             ever_resized=self.ever_resized,
             deleting=self.deleting,
-            gates=self.pods.gates(self.size or 0) if self.job.gated else None,
         )
 
     async def resize(self, action: Resize, version: str, priority: Priority, guard: Guard) -> None:
@@ -79,7 +77,7 @@ class JobWorkload(Workload):
                 timer.write_sent(clock.now())
             return allowed
 
-        elastic = action.decision.demand.policy.target.elastic
+        elastic = action.decision.policy.target.elastic
         size = await self._adapter.resizer.resize(
             self.ref, action.size, resource_version=version, priority=priority, guard=sending, elastic=elastic
         )
@@ -95,7 +93,7 @@ class JobWorkload(Workload):
     def note_removal(self, pod: PodRecord, mode: Mode) -> None:
         # A finished pod that is removed has lost its finalizer unseen, which passed for a quick answer.
         if pod.ended_at is not None or (mode is Mode.DRAIN and pod.running_since is not None):
-            self._adapter.services.lag.distrust()
+            self._adapter.lag.distrust()
 
     def pods_changed(self, now: float) -> None:
         if self._timer is not None:
@@ -117,9 +115,9 @@ class JobWorkload(Workload):
             cache = self._adapter.pods(self.pod_scope)
             pods = cache.owned_by(self.ref.uid)
             self._attach_pods(cache, pods)
-            if self.job.gated:
+            if self.gated:
                 pods.forget_startups()  # A list does not show when a gate opened.
-            self._timer = JobTimer(services.lag, pods, self.job)
+            self._timer = JobTimer(self._adapter.lag, pods, self.job)
         self._timer.job_changed(self.job, services.clock.now())
 
     def _may_be_shed(self, pod: PodRecord) -> bool:
@@ -132,6 +130,7 @@ class JobAdapter(Adapter[JobWorkload]):
 
     def __init__(self, services: Services, caches: Caches, claims: Claims) -> None:
         super().__init__(services, caches, kube.JOBS, kube.Job, claims)
+        self.lag = caches.lag
         self.resizer = JobResizer(services.client)
 
     def informers_for(self, policy: Policy) -> tuple[Informer[Any], ...]:
@@ -167,12 +166,13 @@ class JobAdapter(Adapter[JobWorkload]):
 
     def _store(self, workload: JobWorkload, item: kube.Job) -> None:
         relabelled, changed = workload.update_metadata(item.metadata)
-        state, cron_job = (item.spec.parallelism, facts_of(item)), cron_job_of(item)
+        state, cron_job, gated = (item.spec.parallelism, facts_of(item)), cron_job_of(item), is_gated(item)
         changed = changed or state != (workload.size, workload.job)
-        relabelled = relabelled or cron_job != workload.cron_job
+        # The template of a suspended Job can gain or lose the gate, and with that a stand-in's care.
+        relabelled = relabelled or (cron_job, gated) != (workload.cron_job, workload.gated)
         workload.size, workload.job = state
-        workload.generation, workload.cron_job = item.metadata.generation, cron_job
-        if workload.job.gated and item.spec.selector:
+        workload.generation, workload.cron_job, workload.gated = item.metadata.generation, cron_job, gated
+        if workload.gated and item.spec.selector:
             workload.pod_selector = kube.selector_string(item.spec.selector)
         workload.pod_scope = PodScope.ALL if item.spec.manual_selector else PodScope.OF_JOBS
         self._expect_pod_change(workload, item)
@@ -186,4 +186,4 @@ class JobAdapter(Adapter[JobWorkload]):
         # A Job that is managed elsewhere may have its pods in another cluster.
         is_local = workload.job.manager is None
         if pods and before not in (None, workload.pod_counts) and is_local and self.informer.current:
-            pods.informer.expect_change(_COUNTED_WITHIN + self.services.lag.estimate.seconds)
+            pods.informer.expect_change(_COUNTED_WITHIN + self.lag.estimate.seconds)

@@ -1,8 +1,8 @@
 """From a Job as the API server gives it to the facts that the core decides on."""
 
 from autoscaler import kube
-from autoscaler.core.model.gates import GATE
 from autoscaler.core.model.observation import JobFacts, JobPhase
+from autoscaler.core.ways.gated.model import GATE
 
 _BUILT_IN_CONTROLLER = "kubernetes.io/job-controller"
 KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
@@ -35,8 +35,11 @@ def facts_of(job: kube.Job) -> JobFacts:
         replaces_terminating=spec.pod_replacement_policy != "Failed",
         manager=_manager(job),
         ready=status.ready or 0,
-        gated=_has_gate(job, GATE),
     )
+
+
+def is_gated(job: kube.Job) -> bool:
+    return _has_gate(job, GATE)
 
 
 def cron_job_of(job: kube.Job) -> str | None:

@@ -8,8 +8,8 @@ import msgspec
 
 from autoscaler import kube
 from autoscaler.controller.kinds.job_facts import KUEUE_QUEUE
-from autoscaler.core.model.gates import GATE
-from autoscaler.core.model.launching import TEMPLATE_LABEL
+from autoscaler.core.ways.gated.model import GATE
+from autoscaler.core.ways.launched.model import TEMPLATE_LABEL
 from autoscaler.kube.model.templates import JobTemplate
 
 REVISION_ANNOTATION = "batch-autoscaler/revision"

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from autoscaler.controller.runtime.services import Services
-from autoscaler.core.model.launching import TEMPLATE_LABEL
+from autoscaler.core.ways.launched.model import TEMPLATE_LABEL
 from autoscaler.kube import (
     JOBS,
     Conflict,
@@ -22,14 +22,10 @@ from autoscaler.kube import (
 from autoscaler.kube.model.templates import ExpiringJob
 
 
-async def create_job(
-    services: Services, namespace: str, body: dict[str, Any], priority: Priority, guard: Guard
-) -> ExpiringJob:
+async def create_job(services: Services, namespace: str, body: dict[str, Any], guard: Guard) -> ExpiringJob:
     """One attempt. Raises KubeError, and Conflict if the name is taken."""
     try:
-        return await services.client.create(
-            JOBS, ExpiringJob, namespace, body, priority=priority, guard=guard
-        )
+        return await services.client.create(JOBS, ExpiringJob, namespace, body, guard=guard)
     except (Transient, WriteRefused):
         raise
     except KubeError as error:

@@ -9,11 +9,12 @@ from autoscaler.controller.cluster.caches import Caches
 from autoscaler.controller.cluster.hpas import HpaCache
 from autoscaler.controller.cluster.informer import Informer
 from autoscaler.controller.cluster.pod_cache import PodScope
-from autoscaler.controller.kinds.adapter import Adapter, Claims, Follower, Workload
+from autoscaler.controller.kinds.adapter import Adapter, Claims, Follower, Resizable
 from autoscaler.controller.runtime.services import Services
 from autoscaler.core.model.actions import Resize
-from autoscaler.core.model.observation import Target, Workers
-from autoscaler.core.model.traits import SCALABLE, traits_of
+from autoscaler.core.model.observation import Target
+from autoscaler.core.model.workers import Workers
+from autoscaler.core.ways.replicas.model import Scale, victims_of
 from autoscaler.kube import (
     Guard,
     KubeError,
@@ -38,7 +39,7 @@ _MOST_UNSEEN_PODS = 100_000
 _SERVER_ERROR_PATIENCE = 20.0
 
 
-class ScalableWorkload(Workload):
+class ScalableWorkload(Resizable):
     """An object with `/scale`, and what was last read from there."""
 
     __slots__ = (
@@ -55,10 +56,7 @@ class ScalableWorkload(Workload):
     )
 
     def __init__(self, adapter: "ScalableAdapter", metadata: Metadata) -> None:
-        resource = adapter.resource
-        super().__init__(
-            resource, metadata, traits_of(resource.kind) if resource.group == "apps" else SCALABLE
-        )
+        super().__init__(adapter.resource, metadata)
         self._adapter = adapter
         self._outdated_at: str | None = None  # The version from which `size` may be wrong.
         self._read_at = ""  # The version that `size` is from.
@@ -95,7 +93,7 @@ class ScalableWorkload(Workload):
             workers = self._workers(self.pods, policy, now)
         return Target(
             self.ref.uid,
-            self.traits,
+            Scale(self._adapter.victims, self.first_ordinal, self._hpa, self._unreadable),
             self.ref.name,
             self.size or 0,
             workers,
@@ -103,9 +101,6 @@ class ScalableWorkload(Workload):
             created_at=self.created_at,
             ever_resized=self.ever_resized,
             deleting=self.deleting,
-            hpa=self._hpa,
-            unreadable=self._unreadable,
-            first_ordinal=self.first_ordinal,
         )
 
     async def resize(self, action: Resize, version: str, priority: Priority, guard: Guard) -> None:
@@ -212,6 +207,7 @@ class ScalableAdapter(Adapter[ScalableWorkload]):
     def __init__(self, services: Services, caches: Caches, resource: Resource, claims: Claims) -> None:
         has_ordinals = (resource.group, resource.kind) == ("apps", "StatefulSet")
         super().__init__(services, caches, resource, StatefulSet if has_ordinals else KubeObject, claims)
+        self.victims = victims_of(resource.kind if resource.group == "apps" else "")
         self.resizer = ScaleResizer(ScaleClient(services.client, services.discovery))
 
     def informers_for(self, policy: Policy) -> tuple[Informer[Any], ...]:

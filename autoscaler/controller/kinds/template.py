@@ -8,18 +8,14 @@ from autoscaler import kube
 from autoscaler.controller.cluster.caches import Caches
 from autoscaler.controller.cluster.informer import Informer
 from autoscaler.controller.cluster.pod_cache import PodScope
-from autoscaler.controller.cluster.pod_record import PodRecord
 from autoscaler.controller.kinds.adapter import Adapter, Claims, Workload
-from autoscaler.controller.kinds.crew import Crew
 from autoscaler.controller.kinds.job_template import KEEP_SUCCEEDED, Blueprint, first_number, job_name
 from autoscaler.controller.kinds.launch_requests import create_job, expire_job, list_launched
-from autoscaler.controller.kinds.template_jobs import Brood, TemplateJobs, WorkerJob
+from autoscaler.controller.kinds.launched_workers import LaunchedWorkers
+from autoscaler.controller.kinds.template_jobs import JobsOfTemplate, TemplateJobs
 from autoscaler.controller.runtime.services import Services
-from autoscaler.core.model.actions import Resize
-from autoscaler.core.model.history import RATE_PERIOD
-from autoscaler.core.model.launching import Template
 from autoscaler.core.model.observation import Target
-from autoscaler.core.model.traits import TEMPLATE
+from autoscaler.core.ways.launched.model import Template, WorkerJob
 from autoscaler.kube import Guard, Priority
 from autoscaler.kube.model.templates import CronJob
 from autoscaler.policy import Policy
@@ -34,14 +30,14 @@ class TemplateWorkload(Workload):
     a slow cache or as a new leader, asks for that very name and gets a 409.
     """
 
-    __slots__ = ("_adapter", "_brood", "_crew", "_jobs", "_listed_in", "blueprint")
+    __slots__ = ("_adapter", "_jobs", "_known", "_listed_in", "_pool", "blueprint")
 
     def __init__(self, adapter: "TemplateAdapter", cron_job: CronJob) -> None:
-        super().__init__(kube.CRON_JOBS, cron_job.metadata, TEMPLATE)
+        super().__init__(kube.CRON_JOBS, cron_job.metadata)
         self._adapter = adapter
         self._jobs: TemplateJobs | None = None
-        self._brood = Brood()
-        self._crew: Crew | None = None
+        self._known = JobsOfTemplate()
+        self._pool: LaunchedWorkers | None = None
         self._listed_in: float | None = None  # The term as leader in which its Jobs were last listed.
         self.blueprint = Blueprint(bytes(cron_job.spec.job_template))
 
@@ -57,56 +53,61 @@ class TemplateWorkload(Workload):
         return policy.target.launch
 
     def observe(self, policy: Policy, now: float) -> Target:
-        assert self._crew is not None
+        assert self._pool is not None
         assert self._jobs is not None
-        blueprint, brood = self.blueprint, self._brood
+        blueprint, known, pool = self.blueprint, self._known, self._pool
+        horizon, workers = pool.forget_exits(now, policy.lag), self._workers(pool.pods, policy, now)
+        last_exit = max(pool.last_exit, workers.finishes[-1].at) if workers.finishes else pool.last_exit
+        # A new process finds earlier exits only in the Jobs that are left.
+        oldest_kept = self._jobs.opened_at - (KEEP_SUCCEEDED if blueprint.ttl is None else blueprint.ttl)
         template = Template(
             blueprint.revision,
             blueprint.problem,
-            brood.launched_at,
-            self._jobs.opened_at - (KEEP_SUCCEEDED if blueprint.ttl is None else blueprint.ttl),
-            to_expire=len(brood.to_expire) if blueprint.ttl is None else 0,
-        )
-        self.size, workers, template = self._crew.observe(
-            template, now, policy.lag, known=self.pods_are_known
+            known.launched_at,
+            max(oldest_kept, min(last_exit, horizon)),
+            tuple(pool.jobs.values()),
+            pool.launched,
+            pool.failed,
+            pool.pods.created,
+            len(known.to_expire) if blueprint.ttl is None else 0,
         )
         return Target(
             self.ref.uid,
-            self.traits,
+            template,
             self.ref.name,
-            self.size,
+            pool.unfinished,
             workers,
             annotations=self.annotations,
             created_at=self.created_at,
-            ever_resized=now - brood.launched_at < RATE_PERIOD,
+            ever_resized=self.ever_resized,
             deleting=self.deleting,
-            template=template,
         )
 
-    async def resize(self, action: Resize, version: str, priority: Priority, guard: Guard) -> None:
-        services, jobs, brood = self._adapter.services, self._jobs, self._brood
+    async def launch(self, count: int, version: str, guard: Guard) -> None:
+        """Raises KubeError."""
+        services, jobs, known = self._adapter.services, self._jobs, self._known
         blueprint, annotations = self.blueprint, self.annotations
         if self._listed_in != services.role.took_over_at:
-            await self.reread(priority)
+            await self.reread(Priority.NORMAL)
 
         def as_decided() -> bool:
             same = (self.blueprint, self.annotations, self.version) == (blueprint, annotations, version)
             return same and not self.deleting and guard()
 
-        for _ in range(action.size - action.before):
+        for _ in range(count):
             number = first_number(services.clock.now() + services.clock.wall_offset())
-            number = number if brood.highest is None else brood.highest + 1
+            number = number if known.highest is None else known.highest + 1
             body = blueprint.job(self.ref, job_name(self.ref.name, number))
             try:
-                job = await create_job(services, self.ref.namespace, body, priority, as_decided)
+                job = await create_job(services, self.ref.namespace, body, as_decided)
             except kube.Conflict:
                 # If it is not among ours either, the name is taken by a stranger.
-                await self.reread(priority)
-                brood.highest = max(number, brood.highest or 0)
+                await self.reread(Priority.NORMAL)
+                known.highest = max(number, known.highest or 0)
                 raise
             if jobs is not None:
                 jobs.absorb(job)
-            brood.highest = max(number, brood.highest or 0)
+            known.highest = max(number, known.highest or 0)
             version = str(int(version) + 1)
 
     async def reread(self, priority: Priority) -> None:
@@ -118,7 +119,8 @@ class TemplateWorkload(Workload):
         self._listed_in = term
 
     async def expire(self, guard: Guard) -> None:
-        waiting = self._brood.to_expire
+        """Have its successful Jobs deleted soon. Raises KubeError."""
+        waiting = self._known.to_expire
 
         async def expire_one(name: str) -> None:
             if (uid := waiting.get(name)) is not None:
@@ -137,38 +139,35 @@ class TemplateWorkload(Workload):
         return changes
 
     def unfollow(self) -> None:
-        if self._crew is not None and self._jobs is not None:
+        if self._pool is not None and self._jobs is not None:
             self._jobs.unfollow(self.ref.name, self._job_changed)
-            self._crew.disband()
-        self._crew = self._jobs = self._listed_in = None
+            self._pool.release()
+        self._pool = self._jobs = self._listed_in = None
         super().unfollow()
 
     def _set_version(self) -> None:
         """A launch holds while no other Job has appeared, whatever happens to the CronJob's status."""
-        self.version = str(self._brood.appeared)
+        self.version = str(self._known.appeared)
 
     def _connect(self) -> None:
-        if self._crew is not None:
+        if self._pool is not None:
             return
         cache, now = self._adapter.pods(PodScope.OF_JOBS), self._adapter.services.clock.now()
-        self._jobs, self._crew = self._adapter.jobs(), Crew(cache)
-        self._brood = self._jobs.follow(self.ref.name, self._job_changed)
-        for uid, job in self._brood.jobs.items():
-            self._crew.update(uid, job, now, is_news=False)
-        self.size = self._crew.unfinished
+        self._jobs, self._pool = self._adapter.jobs(), LaunchedWorkers(cache)
+        self._known = self._jobs.follow(self.ref.name, self._job_changed)
+        for job in self._known.jobs.values():
+            self._pool.update(job, now, is_news=False)
+        self.size = self._pool.unfinished
         self._set_version()
-        self._attach_pods(cache, self._crew.pods)
+        self._attach_pods(cache, self._pool.pods)
 
-    def _job_changed(self, uid: str, job: WorkerJob) -> None:
-        if self._crew is not None and self._jobs is not None:
+    def _job_changed(self, job: WorkerJob) -> None:
+        if self._pool is not None and self._jobs is not None:
             now = self._adapter.services.clock.now()
-            self._crew.update(uid, job, now, is_news=self._jobs.informer.synced)
-            self.size = self._crew.unfinished
+            self._pool.update(job, now, is_news=self._jobs.informer.synced)
+            self.size = self._pool.unfinished
             self._set_version()
             self.pods_changed(now)
-
-    def _may_be_shed(self, pod: PodRecord) -> bool:
-        return False
 
 
 class TemplateAdapter(Adapter[TemplateWorkload]):

@@ -3,7 +3,8 @@
 import math
 import sys
 from collections.abc import Callable
-from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from autoscaler import kube
 from autoscaler.controller.cluster.caches import Cache, Caches
@@ -11,28 +12,17 @@ from autoscaler.controller.cluster.informer import Informer
 from autoscaler.controller.kinds.job_facts import cron_job_of
 from autoscaler.controller.kinds.job_template import KEEP_FAILED, REVISION_ANNOTATION, number_of
 from autoscaler.controller.runtime.services import Services
-from autoscaler.core.model.launching import TEMPLATE_LABEL
+from autoscaler.core.ways.launched.model import TEMPLATE_LABEL, WorkerJob
 from autoscaler.kube.model.objects import is_older
 from autoscaler.kube.model.templates import ExpiringJob
 
 _SUCCESS, _FAILURE = ("SuccessCriteriaMet", "Complete"), ("FailureTarget", "Failed")
 
 
-class WorkerJob(NamedTuple):
-    """The little that is kept of one worker's Job. Its times are on our own monotonic clock."""
-
-    name: str
-    revision: str | None  # None unless it was launched.
-    suspended: bool
-    has_failed_pod: bool
-    ended_at: float | None = None  # When its outcome was settled, or it was deleted.
-    succeeded: bool = False
+JobListener = Callable[[WorkerJob], None]
 
 
-JobListener = Callable[[str, WorkerJob], None]
-
-
-class Brood:
+class JobsOfTemplate:
     """The Jobs of one CronJob's name, by UID."""
 
     __slots__ = ("appeared", "highest", "jobs", "launched_at", "on_change", "to_expire")
@@ -45,18 +35,18 @@ class Brood:
         self.appeared = 0
         self.on_change: JobListener | None = None
 
-    def store(self, uid: str, job: WorkerJob) -> None:
-        self.jobs[uid] = job
+    def store(self, job: WorkerJob) -> None:
+        self.jobs[job.uid] = job
         if self.on_change is not None:
-            self.on_change(uid, job)
+            self.on_change(job)
 
 
 class TemplateJobs(Cache):
-    """Each CronJob's `Brood`. A scheduled Job has no label to select it by, so all Jobs are watched."""
+    """The Jobs of each CronJob. A scheduled Job has no label to select it by, so all Jobs are watched."""
 
     def __init__(self, services: Services, caches: Caches) -> None:
         self._clock = services.clock
-        self._broods: dict[str, Brood] = {}
+        self._by_template: dict[str, JobsOfTemplate] = {}
         self._template_of: dict[str, str] = {}
         self.opened_at = services.clock.now()
         self.informer = Informer(
@@ -70,15 +60,15 @@ class TemplateJobs(Cache):
             on_health=caches.on_health,
         )
 
-    def follow(self, template: str, on_change: JobListener) -> Brood:
-        brood = self._brood(template)
-        brood.on_change = on_change
-        return brood
+    def follow(self, template: str, on_change: JobListener) -> JobsOfTemplate:
+        known = self._jobs_of(template)
+        known.on_change = on_change
+        return known
 
     def unfollow(self, template: str, on_change: JobListener) -> None:
         # A name's new owner may be followed before its old one is let go.
-        if (brood := self._broods.get(template)) and brood.on_change == on_change:
-            brood.on_change = None
+        if (known := self._by_template.get(template)) and known.on_change == on_change:
+            known.on_change = None
             self._drop_if_unused(template)
 
     def absorb(self, job: ExpiringJob) -> bool:
@@ -89,10 +79,10 @@ class TemplateJobs(Cache):
         self._changed(job)
         return True
 
-    def _brood(self, template: str) -> Brood:
-        if template not in self._broods:
-            self._broods[template] = Brood()
-        return self._broods[template]
+    def _jobs_of(self, template: str) -> JobsOfTemplate:
+        if template not in self._by_template:
+            self._by_template[template] = JobsOfTemplate()
+        return self._by_template[template]
 
     def _changed(self, job: ExpiringJob) -> None:
         metadata, uid = job.metadata, job.metadata.uid
@@ -103,23 +93,23 @@ class TemplateJobs(Cache):
         if template is None:
             return
         self._template_of[uid] = sys.intern(template)
-        brood = self._brood(template)
-        old = brood.jobs.get(uid)
+        known = self._jobs_of(template)
+        old = known.jobs.get(uid)
         if old is None:
-            brood.appeared += 1
+            known.appeared += 1
             created = metadata.creation_timestamp
-            brood.launched_at = max(brood.launched_at, self._when(created.timestamp() if created else None))
+            known.launched_at = max(known.launched_at, self._when(created.timestamp() if created else None))
             if (number := number_of(template, metadata.name)) is not None:
-                brood.highest = max(number, brood.highest or 0)
+                known.highest = max(number, known.highest or 0)
         expires_late = job.spec.ttl_seconds_after_finished == KEEP_FAILED
         expires = bool(label) and expires_late and job.status.is_true("Complete")
         if expires:
-            brood.to_expire[metadata.name] = uid
+            known.to_expire[metadata.name] = uid
         else:
-            brood.to_expire.pop(metadata.name, None)
+            known.to_expire.pop(metadata.name, None)
         new = old if old is not None and old.ended_at is not None else self._record(job)
         if new != old or expires:
-            brood.store(uid, new)
+            known.store(new)
 
     def _record(self, job: ExpiringJob) -> WorkerJob:
         metadata, status = job.metadata, job.status
@@ -132,6 +122,7 @@ class TemplateJobs(Cache):
             ended_at = self._when(stated.timestamp() + 1 if stated else None)  # It is rounded down.
         revision = metadata.annotations.get(REVISION_ANNOTATION)
         return WorkerJob(
+            metadata.uid,
             metadata.name,
             revision and sys.intern(revision),
             job.spec.suspend,
@@ -147,16 +138,16 @@ class TemplateJobs(Cache):
     def _deleted(self, uid: str, _final: object) -> None:
         if (template := self._template_of.pop(uid, None)) is None:
             return
-        brood = self._broods[template]
-        job = brood.jobs[uid]
+        known = self._by_template[template]
+        job = known.jobs[uid]
         if job.ended_at is None:
-            brood.store(uid, job._replace(ended_at=self._clock.now()))
-        del brood.jobs[uid]
-        if brood.to_expire.get(job.name) == uid:
-            del brood.to_expire[job.name]
+            known.store(replace(job, ended_at=self._clock.now()))
+        del known.jobs[uid]
+        if known.to_expire.get(job.name) == uid:
+            del known.to_expire[job.name]
         self._drop_if_unused(template)
 
     def _drop_if_unused(self, template: str) -> None:
-        brood = self._broods[template]
-        if not brood.jobs and brood.on_change is None:
-            del self._broods[template]
+        known = self._by_template[template]
+        if not known.jobs and known.on_change is None:
+            del self._by_template[template]

@@ -114,7 +114,7 @@ class PolicyConfigMaps:
         # At once: an edited policy must not decide for a target that it no longer claims.
         self.namespaces[namespace].rematch()
         if not self.namespaces[namespace].policies:
-            del self.namespaces[namespace], self._intakes[namespace]
+            del self.namespaces[namespace], self._intakes[namespace], self._services.lag_meters[namespace]
 
     def _changed(self, config_map: ConfigMap) -> None:
         metadata = config_map.metadata

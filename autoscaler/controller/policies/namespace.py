@@ -41,6 +41,7 @@ class Namespace:
         self._services = services
         self._holdings: dict[str, _Holding] = {}
         self._caches = Caches(name, self._health_changed)
+        services.lag_meters[name] = self._caches.lag
         self._kinds = KindResolver(services, self.rematch_soon)
         self._ownership = Ownership[ManagedPolicy]()
         # For each workload that several claim, by its UID: the claims that lost, and to whom.
@@ -118,7 +119,7 @@ class Namespace:
             self._release(workload)
             return
         # Broken policies rank last.
-        if owner.is_broken and not workload.job.gated and owner.mandate.budget is None:
+        if owner.is_broken and not workload.gated and owner.mandate.budget is None:
             self._release(workload)
             return
         ref = workload.ref

@@ -11,7 +11,7 @@ from autoscaler.controller.policies.queries import cost_of_reading, read_queue
 from autoscaler.controller.policies.ticker import Ticker
 from autoscaler.controller.reconcile.mandate import Mandate
 from autoscaler.controller.reconcile.reconciler import QueueMemory, Reconciler
-from autoscaler.core.model.readings import Answers, Missing, Reading, combined
+from autoscaler.core.model.readings import Missing, QueryRound, Reading, combined
 from autoscaler.core.model.reasons import Reason
 from autoscaler.policy import Mode, Policy, QueueSpec
 
@@ -41,10 +41,10 @@ def _series_key(queue: QueueSpec, name: str, workload: Workload) -> SeriesKey:
     return Missing(Reason.TARGET_LABEL_MISSING, f"{name} has no {queue.target_label} label")
 
 
-def _reading_of(answers: Answers | Missing, key: SeriesKey) -> Reading | Missing:
+def _reading_of(answers: QueryRound | Missing, key: SeriesKey) -> Reading | Missing:
     if isinstance(key, Missing):
         return key
-    return answers.reading(key) if isinstance(answers, Answers) else answers
+    return answers.reading(key) if isinstance(answers, QueryRound) else answers
 
 
 class Poller:
@@ -57,8 +57,8 @@ class Poller:
         self._mandate = mandate
         self._namespace = mandate.namespace
         self._on_no_targets = on_no_targets
-        self._answers: list[Answers | Missing] | None = None
-        self._arrived: list[Callable[[], Answers | Missing]] | None = None  # And waiting for our turn.
+        self._answers: list[QueryRound | Missing] | None = None
+        self._arrived: list[Callable[[], QueryRound | Missing]] | None = None  # And waiting for our turn.
         self._memories: OrderedDict[QueueKey, QueueMemory] = OrderedDict()
 
     def open(self, key: QueueKey) -> Reconciler:
@@ -131,7 +131,7 @@ class Poller:
 
     async def _read(
         self, field: str, queue: QueueSpec, now: float, dated: bool
-    ) -> Callable[[], Answers | Missing]:
+    ) -> Callable[[], QueryRound | Missing]:
         if (refusal := self.refusals.get(field)) is not None:
             return lambda: refusal
         client = self._mandate.services.reloader.clients[queue.source]

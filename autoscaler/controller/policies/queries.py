@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-from autoscaler.core.model.readings import ASSUMED_SAMPLE_AGE, Answer, Answers, Missing
+from autoscaler.core.model.readings import ASSUMED_SAMPLE_AGE, Missing, QueryResult, QueryRound
 from autoscaler.core.model.reasons import Reason
 from autoscaler.policy import QueueSpec
 from autoscaler.prometheus import PrometheusClient
@@ -21,7 +21,7 @@ def cost_of_reading(queue: QueueSpec, *, is_new: bool) -> float:
 
 async def read_queue(
     client: PrometheusClient, queue: QueueSpec, namespace: str, asked_at: float, *, dated: bool
-) -> Callable[[], Answers]:
+) -> Callable[[], QueryRound]:
     """`dated` also asks how old the samples are, in the same request.
 
     Indexing a large answer takes long, so that is left to a call of the result.
@@ -29,7 +29,7 @@ async def read_queue(
     queries = queue.queries()
     if len(queries) == 1 and not dated:
         return partial(
-            Answers, queue, asked_at, depth=await client.query(queue.depth, namespace, queue.max_age)
+            QueryRound, queue, asked_at, depth=await client.query(queue.depth, namespace, queue.max_age)
         )
     to_date = [query for query in (queue.depth, queue.in_flight) if query is not None and dated]
     results, ages = await asyncio.gather(
@@ -47,7 +47,7 @@ async def read_queue(
     if _may_hold_gone_pods(in_flight, ages) and (each := await _date_each_pod(client, queue, namespace)):
         (in_flight, pod_ages), ages = each, ages[:1]
     return partial(
-        Answers,
+        QueryRound,
         queue,
         asked_at,
         depth=answers["depth"],
@@ -59,7 +59,7 @@ async def read_queue(
     )
 
 
-def _may_hold_gone_pods(in_flight: Answer | None, ages: list[float | None]) -> bool:
+def _may_hold_gone_pods(in_flight: QueryResult | None, ages: list[float | None]) -> bool:
     if isinstance(in_flight, Missing):
         return in_flight.reason is Reason.STALE_DATA
     if not in_flight or not ages or "pod" not in in_flight[0].labels:
@@ -70,7 +70,7 @@ def _may_hold_gone_pods(in_flight: Answer | None, ages: list[float | None]) -> b
 
 async def _date_each_pod(
     client: PrometheusClient, queue: QueueSpec, namespace: str
-) -> tuple[Answer, dict[str, float]] | None:
+) -> tuple[QueryResult, dict[str, float]] | None:
     """`inFlight` and the age of each pod's sample, if every sample that is too old is one of those."""
     assert queue.in_flight is not None
     answer, ages = await asyncio.gather(

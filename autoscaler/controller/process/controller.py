@@ -143,7 +143,9 @@ class Controller:
             role=self._role,
             on_decision=self._on_decision,
         )
-        metrics.controller_lag.set_function(lambda: services.lag.estimate.seconds)
+        metrics.controller_lag.set_function(
+            lambda: max(map(services.lag_in, list(services.lag_meters)), default=0.0)
+        )
         return services
 
     def _candidacy(self, client: KubeClient) -> LeaderElection:

@@ -27,7 +27,7 @@ PolicyProblem = Callable[[Terms], BudgetProblem | None]
 
 def places_seen(workload: Workload) -> int:
     pods = len(workload.pods.admitted()) if workload.pods and workload.pods_are_known else None
-    return places_before_demand(workload.size or 0, workload.job, pods)
+    return places_before_demand(workload.size or 0, workload.job, pods, fills_itself=not workload.gated)
 
 
 class Claimant(Protocol):
@@ -115,7 +115,9 @@ class Budget:
         uid, size, services = workload.ref.uid, self.places_of(workload), self._services
         member, account = self._members.pop(uid), self._accounts.pop(uid, None)
         if member.is_charged and (size or (workload.pods and workload.pods.living)):
-            pods = DepartedPods(workload, member.terms, size, services.clock.now(), self._lag())
+            pods = DepartedPods(
+                workload, member.terms, size, services.clock.now(), self._lag(member.terms.namespace)
+            )
             if uid in self._departed:
                 self._departed[uid][0].close()
             self._departed[uid] = (pods, account)
@@ -159,7 +161,9 @@ class Budget:
                 self._timer.set(now + _LOOK_AGAIN)
             return
         self._gathering_since = now if self._gathering_since is None else self._gathering_since
-        if now < (settled_at := division.first_division_at(took_over_at, self._lag())):
+        if now < (
+            settled_at := division.first_division_at(took_over_at, max(map(self._lag, self._namespaces())))
+        ):
             self._timer.set(settled_at)
             return
         if now - self._gathering_since < LONGEST_GATHER and self._demands_are_arriving():
@@ -182,11 +186,11 @@ class Budget:
         sets = (member.workload.pods for member in self._members.values() if member.is_charged)
         charged = {uid for pods in sets if pods for uid in pods.living}
         for uid, (pods, _) in list(self._departed.items()):
-            if not pods.recount(charged, now, self._lag()):
+            if not pods.recount(charged, now, self._lag(pods.request.namespace)):
                 self._departed.pop(uid)[0].close()
 
-    def _lag(self) -> float:
-        return self._services.lag.estimate.seconds
+    def _lag(self, namespace: str) -> float:
+        return self._services.lag_in(namespace)
 
     def _config(self) -> BudgetConfig:
         return self._services.reloader.config.budgets.get(self.name, _REMOVED)

@@ -12,8 +12,9 @@ from autoscaler.controller.reconcile.mandate import Mandate
 from autoscaler.controller.reconcile.target_state import TargetState
 from autoscaler.core.decide import decide
 from autoscaler.core.goals.estimates.learning import Learned
-from autoscaler.core.model.observation import Observation, Target, Workers
+from autoscaler.core.model.observation import Observation, Target
 from autoscaler.core.model.readings import Missing, Reading, says_the_same
+from autoscaler.core.model.workers import Workers
 from autoscaler.core.plan import History
 from autoscaler.policy import Policy
 
@@ -34,12 +35,12 @@ class Reconciler:
 
     __slots__ = (
         "_budget",
+        "_is_settled",
         "_mandate",
         "_on_tick",
         "_reading",
         "_rest_until",
         "_states",
-        "_steady",
         "_terms",
         "_timer",
         "memory",
@@ -54,7 +55,7 @@ class Reconciler:
         self._states: dict[str, TargetState] = {}
         self._budget: Budget | None = mandate.budget
         self._terms = mandate.terms
-        self._steady = self._on_tick = False
+        self._is_settled = self._on_tick = False
         self._rest_until = 0.0
         self._timer = mandate.services.timer(self._wake)
 
@@ -66,7 +67,7 @@ class Reconciler:
     def is_idle(self) -> bool:
         """Whether its queue was empty, and nothing has happened since."""
         queue = self._reading
-        return self._steady and isinstance(queue, Reading) and not queue.depth and not queue.in_flight
+        return self._is_settled and isinstance(queue, Reading) and not queue.depth and not queue.in_flight
 
     def add(self, state: TargetState) -> None:
         self._states[state.workload.ref.uid] = state
@@ -121,7 +122,7 @@ class Reconciler:
         self._reading = None
 
     def tick(self, reading: Reading | Missing | None) -> None:
-        unchanged = self._steady and says_the_same(reading, self._reading)
+        unchanged = self._is_settled and says_the_same(reading, self._reading)
         self._reading = reading
         if not unchanged:
             self._on_tick = True
@@ -134,11 +135,11 @@ class Reconciler:
             workload.take_deleted_pods()  # Or they would pile up on a standby.
         state = self._states.get(workload.ref.uid)  # A template lets go of its pods as it is removed.
         decision = state.report.decision if state else None
-        shrinking = decision is not None and decision.demand.workers < decision.target.current
-        self.enqueue(urgent=shrinking or workload.traits.runs_to_completion)
+        shrinking = decision is not None and decision.wanted < decision.current
+        self.enqueue(urgent=shrinking or workload.job.runs_to_completion)
 
     def enqueue(self, *, urgent: bool) -> None:
-        self._steady = False
+        self._is_settled = False
         services = self._mandate.services
         if services.role.active:
             services.work.enqueue(self._mandate.namespace, self, urgent=urgent)
@@ -161,7 +162,7 @@ class Reconciler:
             self._rest_until = now + _REST_PER_TARGET * max(len(relevant) - _MANY_TARGETS, 0)
             states = states if self._on_tick or not relevant else relevant
         for state in states:
-            state.count_removals(now)
+            state.catch_up(now)
         must_divide = self._budget is not None and self._budget.is_due
         if (
             policy
@@ -181,10 +182,13 @@ class Reconciler:
 
         plan = decide(policy, observation, history, now, ledger)
 
-        self.memory, self._steady = QueueMemory(plan.history.learned, self.memory.departed), plan.steady
+        self.memory, self._is_settled = (
+            QueueMemory(plan.history.learned, self.memory.departed),
+            plan.is_settled,
+        )
         self._on_tick = self._on_tick and len(plan.decisions) < len(states)
         for state in states:
-            state.remember(plan.history.targets.get(state.workload.ref.uid))
+            state.history = plan.history.targets.get(state.workload.ref.uid)
         if budget is not None and ledger is not None:
             budget.enter(ledger, plan.accounts, self, now)
         for decision in plan.decisions:
@@ -202,13 +206,14 @@ class Reconciler:
         return Observation(
             self._reading,
             tuple(state.observe(policy, now) for state in states),
-            services.lag.estimate.seconds,
+            services.lag_in(self._mandate.namespace),
             self.memory.departed,
             self._mandate.hold,
             services.role.took_over_at,
             self._on_tick,
             services.clock.wall_offset(),
             services.settings.dry_run,
+            creates_slowly=True,
         )
 
     def _forget_departed(self, policy: Policy) -> None:

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 from autoscaler.controller.cluster.pod_record import PodRecord
 from autoscaler.core.model.actions import Resize
-from autoscaler.core.model.observation import PodStage
-from autoscaler.core.model.traits import Victims
+from autoscaler.core.model.workers import PodStage
 from autoscaler.policy import Mode
 
 # How long after a shrink a deletion is put down to it. An ordered StatefulSet sheds one pod at a time.
@@ -51,12 +50,12 @@ class Removals:
     def expect(self, resize: Resize, now: float) -> None:
         """Call before the write is sent: a pod can go before the reply comes."""
         decision = resize.decision
-        window = ORDERED_WINDOW if decision.target.traits.victims is Victims.HIGHEST_ORDINALS else WINDOW
+        window = ORDERED_WINDOW if resize.one_at_a_time else WINDOW
         self.retract(resize)
-        idle = frozenset(decision.idle_pods)
+        idle = frozenset(resize.idle_pods)
         self._shrinks = [
             *self._open(now),
-            _Shrink(decision.at, decision.demand.policy.mode, resize.removes, idle, now + window),
+            _Shrink(decision.at, decision.policy.mode, resize.removes, idle, now + window),
         ]
 
     def expect_foreign(

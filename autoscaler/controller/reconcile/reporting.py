@@ -4,12 +4,12 @@ from enum import StrEnum
 
 from autoscaler.controller.reconcile.mandate import Mandate
 from autoscaler.controller.reconcile.removals import Removal
-from autoscaler.core.model.actions import Launch, Resize
+from autoscaler.core.model.actions import SizeChange
 from autoscaler.core.model.decision import Decision
-from autoscaler.core.model.gates import GATE
 from autoscaler.core.model.observation import Finding
 from autoscaler.core.model.readings import whole
 from autoscaler.core.model.reasons import Reason
+from autoscaler.core.ways.gated.model import GATE
 from autoscaler.kube import ObjectRef
 from autoscaler.policy import Mode
 from autoscaler.telemetry.reports import TargetReport
@@ -26,6 +26,7 @@ class EventReason(StrEnum):
     SHRUNK_BY_ANOTHER_WRITER = "ShrunkByAnotherWriter"
     LEFT_AT_ZERO = "LeftAtZero"
     LEFT_GATED = "LeftGated"
+    PROTECTION_CHANGED = "ProtectionChanged"
 
 
 class Reporter:
@@ -47,14 +48,17 @@ class Reporter:
         self.report.decision = self.report.write_failure = self.report.side_failure = None
 
     def decided(self, decision: Decision) -> None:
-        report, dry_run = self.report, decision.demand.policy.dry_run
+        report, dry_run = self.report, decision.policy.dry_run
         previous, report.decision = report.decision, decision
         resized = previous is None or previous.desired != decision.desired
+        if previous and previous.summary.way != decision.summary.way:
+            message = f"it was {previous.summary.way}, and is now scaled as {decision.summary.way}"
+            self._mandate.services.events.record(self._ref, "Normal", EventReason.PROTECTION_CHANGED, message)
         # A change is kept when it has been applied.
         if (
             previous
             and (resized or previous.reason != decision.reason)
-            and (dry_run or not decision.changes_target or decision.target.sized_by_gate)
+            and (dry_run or not decision.changes_target or decision.summary.needs_no_write)
         ):
             keep(report, decision, applied=False)
         if dry_run and resized and decision.changes_target:
@@ -67,10 +71,9 @@ class Reporter:
                     self._warn(condition)
             self._warned = tuple(condition.reason for condition in decision.conditions)
 
-    def resized(self, resize: Resize) -> None:
+    def resized(self, resize: SizeChange) -> None:
         report, grew = self.report, resize.size > resize.before
-        if isinstance(resize, Launch) and resize.only_replaces:
-            # A backlog of one-item workers would raise an Event for each item.
+        if resize.is_routine:
             report.write_failure = None
             self._mandate.services.log.debug(
                 "replaced", **self._names(), **_fields(resize.decision, resize.size)
@@ -158,22 +161,22 @@ class Reporter:
 
 def _describe(decision: Decision, size: int) -> str:
     target = decision.target
-    text = f"{target.traits.size_field} {target.spec_size} -> {size} ({decision.reason}): {decision.message}"
+    text = f"{decision.summary.size_field} {target.size} -> {size} ({decision.reason}): {decision.message}"
     # Being parked is routine, so it is told with the change and has no Warning of its own.
     parked = [condition.message for condition in decision.conditions if condition.reason is Reason.PARKED]
     return "; ".join([text, *parked])
 
 
 def _fields(decision: Decision, size: int) -> dict[str, object]:
-    queue, target = whole(decision.demand.queue), decision.target
+    queue, target = whole(decision.queue), decision.target
     return {
-        "from": target.spec_size,
+        "from": target.size,
         "to": size,
         "reason": decision.reason.value,
         "message": decision.message,
         "depth": queue and queue.depth,
         "in_flight": queue and queue.in_flight,
         "started": target.workers.started,
-        "remaining_completions": decision.demand.bounds.cap,
+        "remaining_completions": decision.bounds.cap,
         "stages": " ".join(f"{stage.step}={stage.workers}" for stage in decision.stages),
     }

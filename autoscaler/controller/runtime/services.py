@@ -11,7 +11,7 @@ from autoscaler.controller.runtime.supervisor import Supervisor, Tasks, Timer
 from autoscaler.controller.runtime.work_queue import WorkQueue
 from autoscaler.core.model.observation import Observation
 from autoscaler.core.plan import History, Plan
-from autoscaler.core.shrink.drain.lag import LagMeter
+from autoscaler.core.ways.timed.lag import LagMeter
 from autoscaler.kube import CachedDiscovery, EventRecorder, KubeClient, SharedStream
 from autoscaler.policy import Policy
 from autoscaler.telemetry.logs import Log
@@ -61,8 +61,13 @@ class Services:
     chores: Tasks  # If one of these fails, the supervisor reports it.
     role: Role
     on_decision: DecisionHook | None = None
-    lag: LagMeter = field(default_factory=LagMeter)
+    lag_meters: dict[str, LagMeter] = field(default_factory=dict)  # Of each namespace with a policy.
     streams: dict[Hashable, RunningStream] = field(default_factory=dict)
+
+    def lag_in(self, namespace: str) -> float:
+        """How far the Job controller's view of its pods is behind ours."""
+        meter = self.lag_meters.get(namespace)
+        return 0.0 if meter is None else meter.estimate.seconds
 
     def timer(self, callback: Callable[[], object]) -> Timer:
         return Timer(self.clock, self.supervisor, callback)

@@ -9,8 +9,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from autoscaler.core.budget.fairness import Claim, fair_shares
-from autoscaler.core.model.decision import Demand, Share, Stage, Step
+from autoscaler.core.model.decision import Share, Stage, Step
+from autoscaler.core.model.draft import Draft
 from autoscaler.core.model.reasons import Reason
+from autoscaler.policy import Policy
 
 # Below every priority that a policy can state. What is held at it delays others' growth, and shrinks nobody.
 LAST = -math.inf
@@ -148,16 +150,16 @@ def _entitlements(total: float, peers: Sequence[BudgetRequest]) -> list[int]:
     return fair_shares(total, claims)
 
 
-def within_share(demand: Demand, share: Share) -> Stage | None:
-    wanted, claim = demand.workers, demand.policy.budget
+def within_share(policy: Policy, draft: Draft, share: Share) -> Stage | None:
+    wanted, claim = draft.workers, policy.budget
     if claim is None or wanted <= share.granted:
         return None
     if share.granted < share.entitled:
         reason = Reason.BUDGET_WAITING
         message = f"due {share.entitled} of budget {claim.name}; waiting for other pods to end"
-    elif share.granted < min(demand.bounds.min, wanted):
+    elif share.granted < min(draft.bounds.min, wanted):
         reason = Reason.BUDGET_BELOW_MIN
-        message = f"budget {claim.name} has room for {share.granted}, below min ({demand.bounds.min})"
+        message = f"budget {claim.name} has room for {share.granted}, below min ({draft.bounds.min})"
     else:
         reason = Reason.BUDGET_SHARE
         message = f"{wanted} wanted; its share of budget {claim.name} is {share.granted}"

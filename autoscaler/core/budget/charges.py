@@ -4,13 +4,23 @@ from msgspec import Struct
 
 from autoscaler.core.budget.allocation import LAST, BudgetRequest
 from autoscaler.core.budget.terms import Terms
-from autoscaler.core.model.decision import Demand
+from autoscaler.core.model.draft import Draft
+from autoscaler.core.model.job_controller import BATCH_PERIOD, FILLED_WITHIN
 from autoscaler.core.model.observation import JobFacts, JobPhase, Target
-from autoscaler.core.shrink.drain.growth import FILLED_WITHIN
-from autoscaler.core.shrink.drain.job_controller import BATCH_PERIOD
 
 # A policy and its Job are often deleted moments apart. Pods that outlast this are no longer our concern.
 DEPARTED_FOR = 30.0
+
+
+class Charge(Struct, frozen=True, gc=False):
+    """What a target's way of running workers tells its budget."""
+
+    wanted: int
+    size: int  # The workers that it holds places for, whatever its pods show.
+    # The size up to which Kubernetes starts pods without asking us. None if it is we who start each worker.
+    filled_to: int | None
+    fixed: bool  # It is left alone, so it keeps what it holds.
+    ever_resized: bool
 
 
 class FormerSize(Struct, frozen=True, gc=False):
@@ -32,39 +42,23 @@ def follow(former: FormerSize | None, pods: int, now: float, lag: float) -> Form
     return give_up(former.size, pods, now, lag) if former.pods < pods <= former.size else former
 
 
-def size_being_filled(target: Target) -> int:
-    """The size up to which Kubernetes starts pods without asking us."""
-    return 0 if starts_each_worker(target) else _fillable(target.current, target.job)
-
-
-def starts_each_worker(target: Target) -> bool:
-    """Whether it is we who replace a worker that ends."""
-    return target.gates is not None or target.template is not None
-
-
 def pods_made(target: Target) -> int:
     workers = target.workers
-    return workers.active + workers.terminating + sum(not end.acknowledged for end in workers.finishes)
+    return workers.active + workers.terminating + len(workers.unacknowledged)
 
 
-def request_of(demand: Demand, terms: Terms, set_aside: int) -> BudgetRequest:
+def request_of(draft: Draft, charge: Charge, terms: Terms, set_aside: int) -> BudgetRequest:
     """`set_aside` are places that its size and its pods do not show."""
-    target, cap = demand.target, demand.bounds.cap
-    # A write may have landed that the spec does not show yet.
-    size = 0 if target.gates is not None else _fillable(max(target.current, target.pending.size), target.job)
-    size = max(size, set_aside)
+    target, cap, wanted, fixed = draft.target, draft.bounds.cap, charge.wanted, charge.fixed
+    size = max(charge.size, set_aside)
     places = max(size if cap is None else min(size, cap), target.workers.active)
-    # A sealed Job's last gates must open before it can end, so it takes its turn like any other.
-    fixed = demand.left_alone and not target.sized_by_gate
-    wanted = workers_wanted(demand)
-    resized = target.ever_resized or target.template is not None
-    if fixed and not terms.dry_run and not terms.charges(ever_resized=resized):
+    if fixed and not terms.dry_run and not terms.charges(ever_resized=charge.ever_resized):
         return BudgetRequest(max(wanted, places), max(wanted, places), cost=0.0, fixed=True)
     return BudgetRequest(
         wanted=max(wanted, places) if fixed else wanted,
         places=places,
         terminating=target.workers.terminating,
-        minimum=min(demand.bounds.min, wanted),
+        minimum=min(draft.bounds.min, wanted),
         cost=terms.cost,
         priority=terms.priority,
         weight=terms.weight,
@@ -75,23 +69,14 @@ def request_of(demand: Demand, terms: Terms, set_aside: int) -> BudgetRequest:
     )
 
 
-def workers_wanted(demand: Demand) -> int:
-    """Of a target that is left alone, we start only the pods at its gate."""
-    target, job = demand.target, demand.target.job
-    if not demand.left_alone:
-        return demand.workers
-    if target.gates is None or job.phase is not JobPhase.RUNNING or target.deleting:
-        return 0
-    at_hand = target.workers.active + target.workers.gated
-    most = at_hand if target.sealed or job.manager else job.remaining
-    return demand.workers if most is None else min(demand.workers, most)
+def places_before_demand(size: int, job: JobFacts, pods: int | None, *, fills_itself: bool) -> int:
+    """For a target that has not been decided for yet. `pods` are those that may work, or None if unseen.
 
-
-def places_before_demand(size: int, job: JobFacts, pods: int | None) -> int:
-    """For a target that has not been decided for yet. `pods` are the open ones, or None if unseen."""
-    if job.gated and pods is not None:
+    Unless it `fills_itself`, its size starts no worker without us.
+    """
+    if pods is not None and not fills_itself:
         return pods
-    size = _fillable(size if job.remaining is None else min(size, job.remaining), job)
+    size = fillable(size if job.remaining is None else min(size, job.remaining), job)
     return max(size, pods or 0)
 
 
@@ -102,7 +87,7 @@ def holding(terms: Terms, places: int, terminating: int = 0, *, wanted: int = 0)
     )
 
 
-def _fillable(size: int, job: JobFacts) -> int:
+def fillable(size: int, job: JobFacts) -> int:
     """The part of a size for which pods are still made."""
     makes_pods = job.phase in (JobPhase.RUNNING, JobPhase.ENDLESS) and not job.manager and not job.is_sealed()
     return size if makes_pods else 0

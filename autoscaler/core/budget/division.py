@@ -10,7 +10,7 @@ from autoscaler.core.budget.charges import holding
 from autoscaler.core.budget.ledger import Account, Ledger
 from autoscaler.core.budget.problems import BudgetProblem
 from autoscaler.core.budget.terms import Terms
-from autoscaler.core.shrink.drain.job_controller import BATCH_PERIOD
+from autoscaler.core.model.job_controller import BATCH_PERIOD
 from autoscaler.policy import BudgetConfig
 
 

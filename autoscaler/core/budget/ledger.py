@@ -11,10 +11,13 @@ from msgspec.structs import replace
 
 from autoscaler.core.budget import charges
 from autoscaler.core.budget.allocation import LAST, BudgetRequest, NamespaceLimits, allocate
-from autoscaler.core.budget.charges import FormerSize
+from autoscaler.core.budget.charges import Charge, FormerSize
 from autoscaler.core.budget.terms import Terms, stated_terms
-from autoscaler.core.model.actions import Action, OpenGates, Resize
-from autoscaler.core.model.decision import Demand, Share
+from autoscaler.core.model.actions import Action
+from autoscaler.core.model.decision import Share
+from autoscaler.core.model.draft import Draft
+from autoscaler.core.model.now import Now
+from autoscaler.policy import Policy
 
 
 class Account(Struct, frozen=True, gc=False):
@@ -44,14 +47,16 @@ class Ledger(Struct, frozen=True, gc=False):
     cause: str = ""  # What is amiss, for those who go short.
 
 
-def open_accounts(ledger: Ledger, demands: Sequence[Demand], now: float, lag: float) -> dict[str, Account]:
-    """The accounts that these demands change, other queues' included if the budget is divided."""
+def open_accounts(
+    policy: Policy, ledger: Ledger, due: Sequence[tuple[Draft, Charge]], now: Now, lag: float
+) -> dict[str, Account]:
+    """The accounts that these charges change, other queues' included if the budget is divided."""
     changed = {}
-    for demand in demands:
-        old = ledger.accounts.get(demand.target.uid)
-        account = _updated(old, demand, ledger.terms or stated_terms(demand.policy), now, lag)
+    for draft, charge in due:
+        old = ledger.accounts.get(draft.target.uid)
+        account = _updated(old, draft, charge, ledger.terms or stated_terms(policy), now, lag)
         if account != old:
-            changed[demand.target.uid] = account
+            changed[draft.target.uid] = account
     if not ledger.divide:
         return changed
     everyone = sorted({**ledger.accounts, **changed}.items(), key=lambda item: item[1].request.seniority)
@@ -64,20 +69,22 @@ def open_accounts(ledger: Ledger, demands: Sequence[Demand], now: float, lag: fl
     return changed
 
 
-def _updated(old: Account | None, demand: Demand, terms: Terms, now: float, lag: float) -> Account:
-    target = demand.target
-    size, pods = charges.size_being_filled(target), charges.pods_made(target)
+def _updated(
+    old: Account | None, draft: Draft, charge: Charge, terms: Terms, now: Now, lag: float
+) -> Account:
+    target, size = draft.target, charge.filled_to or 0
     if old is None:
-        return Account(charges.request_of(demand, terms, 0), size=size)
-    former = charges.follow(old.former, pods, now, lag)
+        return Account(charges.request_of(draft, charge, terms, 0), size=size)
+    former = old.former and charges.follow(old.former, charges.pods_made(target), now.read(), lag)
     if size < old.size:
-        former = charges.give_up(max(old.size, former.size if former else 0), pods, now, lag)
-    set_aside = former.size if former else 0
-    if charges.starts_each_worker(target) and old.share is not None:
+        given_up = max(old.size, former.size if former else 0)
+        former = charges.give_up(given_up, charges.pods_made(target), now.read(), lag)
+    set_aside = former.size if former and not now.reached(former.until) else 0
+    if charge.filled_to is None and old.share is not None:
         # Between a worker and its successor the place stays its own, as it would if Kubernetes filled it.
         leaving = max(target.workers.terminating - old.request.terminating, 0)
-        set_aside = min(min(old.request.places, old.share.granted) - leaving, charges.workers_wanted(demand))
-    return replace(old, request=charges.request_of(demand, terms, set_aside), size=size, former=former)
+        set_aside = max(set_aside, min(min(old.request.places, old.share.granted) - leaving, charge.wanted))
+    return replace(old, request=charges.request_of(draft, charge, terms, set_aside), size=size, former=former)
 
 
 def _divide(ledger: Ledger, requests: list[BudgetRequest]) -> list[Share]:
@@ -110,13 +117,7 @@ def usable_share(account: Account) -> Share | None:
 
 def reserve(account: Account, actions: Sequence[Action]) -> Account:
     """A place is taken from the moment that we decide to ask for it."""
-    places = account.request.places
-    for action in actions:
-        target = action.decision.target
-        if isinstance(action, OpenGates):
-            places = max(places, target.workers.active + len(action.pods))
-        elif isinstance(action, Resize) and target.gates is None:
-            places = max(places, action.size)
+    places = max(account.request.places, *(action.places for action in actions))
     return replace(account, request=replace(account.request, places=places))
 
 

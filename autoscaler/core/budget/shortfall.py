@@ -2,37 +2,35 @@
 
 from msgspec.structs import replace
 
-from autoscaler.core.budget.charges import workers_wanted
 from autoscaler.core.goals.estimates.learning import Learned
 from autoscaler.core.goals.forecast import work_left
 from autoscaler.core.goals.wording import span
-from autoscaler.core.model.decision import Demand, Share
+from autoscaler.core.model.decision import Share
+from autoscaler.core.model.draft import Draft
+from autoscaler.core.model.now import Now
 from autoscaler.core.model.observation import Finding, JobPhase, Observation
 from autoscaler.core.model.reasons import Reason
+from autoscaler.policy import Policy
 
 
-def with_share(
-    demand: Demand, share: Share, learned: Learned, observation: Observation, now: float
-) -> Demand:
-    """The demand, with the outlook for the workers that it is granted and not for those that it wants."""
-    target, claim, workers = demand.target, demand.policy.budget, share.granted
-    if claim is None or workers >= workers_wanted(demand) or target.job.phase is not JobPhase.RUNNING:
-        return demand
-    allows = f"budget {claim.name} allows {workers} of the {demand.workers} workers wanted"
-    if demand.left_alone:
-        last = demand.stages[-1]
-        demand = replace(
-            demand, stages=(*demand.stages[:-1], replace(last, message=f"{last.message}; {allows}"))
-        )
-    work, wall = work_left(demand.policy, learned, observation, target, now), observation.wall(now)
+def report_shortfall(
+    policy: Policy, observation: Observation, learned: Learned, draft: Draft, share: Share, now: Now
+) -> None:
+    """Give it the outlook for the workers that it is granted, and not for those that it wants."""
+    target, claim, workers = draft.target, policy.budget, share.granted
+    if claim is None or target.job.phase is not JobPhase.RUNNING:
+        return
+    allows = f"budget {claim.name} allows {workers} of the {draft.workers} workers wanted"
+    if draft.left_alone:
+        draft.stages[-1] = replace(draft.stages[-1], message=f"{draft.stages[-1].message}; {allows}")
+    work = work_left(policy, learned, observation, target, now.stamp)
     takes = None if work is None or (work.waiting and not workers) else work.seconds(workers)
-    demand = replace(demand, eta=None if takes is None else wall + takes)
-    if demand.deadline is None or (left := demand.deadline - wall) <= 0:
-        return demand
+    draft.eta = None if takes is None else now.stamp + now.wall_offset + takes
+    if draft.deadline is None or (left := now.left_until(draft.deadline)) <= 0:
+        return
     if (takes <= left) if takes is not None else workers > 0:
-        return demand
+        return
     need = "" if takes is None else f", which need {span(takes)}"
     advice = share.cause or "raise budget.priority, or have the budget's limit raised"
     warning = Finding(Reason.DEADLINE_AT_RISK, f"{span(left)} left, and {allows}{need}; {advice}")
-    others = (each for each in demand.conditions if each.reason is not Reason.DEADLINE_AT_RISK)
-    return replace(demand, conditions=(*others, warning))
+    draft.conditions = [*(each for each in draft.conditions if each.reason is not warning.reason), warning]

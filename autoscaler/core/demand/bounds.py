@@ -2,6 +2,7 @@
 
 from autoscaler.core.demand.schedule import open_window
 from autoscaler.core.model.decision import Bounds, Stage, Step
+from autoscaler.core.model.now import Now
 from autoscaler.core.model.observation import Target
 from autoscaler.core.model.reasons import Reason
 from autoscaler.limits import MAX_SIZE
@@ -10,13 +11,13 @@ from autoscaler.policy import PINNED_ANNOTATION, Policy
 MAX_INDEXED_PARALLELISM = 100_000
 
 
-def bounds_of(policy: Policy, target: Target, wall: float) -> Bounds:
+def bounds_of(policy: Policy, target: Target, now: Now) -> Bounds:
     job = target.job
     lowest, highest = policy.min, policy.max
     if lowest is None:
         # Parked at 0, these would never end.
-        lowest = int(target.traits.runs_to_completion and (job.completions is None or job.from_cron))
-    window = open_window(policy.schedule, wall) if policy.schedule else None
+        lowest = int(job.runs_to_completion and (job.completions is None or job.from_cron))
+    window = open_window(policy.schedule, now.read() + now.wall_offset) if policy.schedule else None
     if window is not None:
         lowest = lowest if window.min is None else window.min
         highest = highest if window.max is None else window.max

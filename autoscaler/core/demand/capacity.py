@@ -2,50 +2,52 @@
 
 from msgspec.structs import replace
 
-from autoscaler.core.model.history import TargetHistory
-from autoscaler.core.model.observation import Finding, JobPhase, Target
+from autoscaler.core.model.decision import Stage, Step
+from autoscaler.core.model.draft import Draft
+from autoscaler.core.model.now import Now
+from autoscaler.core.model.observation import Finding, Target
 from autoscaler.core.model.reasons import Reason
+from autoscaler.core.model.workers import Workers
 
 # A healthy controller creates a pod within a second or two.
 PATIENCE = 5.0
 # The Job controller's longest back-off after a pod fails.
 LONGEST_FAILURE_BACKOFF = 600.0
+CRASH_LOOP = "CrashLoopBackOff"
+# A container in a crash loop runs now and then, so it has recovered only once it has run this long.
+RECOVERED_AFTER = 30.0
 
 
-def _uncreated(target: Target) -> int:
-    job, workers = target.job, target.workers
-    if not workers.known or (job.phase is JobPhase.RUNNING and job.started_at is None):
-        return 0
-    size = min(target.current, target.spec_size)
-    if target.template is not None:
-        size -= target.template.retrying + target.template.suspended
-    expected = size if job.remaining is None else min(size, job.remaining)
-    # A pod that has just succeeded is about to be replaced or counted. A template's has left its size.
-    leaving = workers.uncounted_successes if target.template is None else 0
-    return max(expected - workers.active - workers.gated - leaving, 0)
+def note_stuck_workers(draft: Draft, now: Now) -> None:
+    """Sets `draft.stuck`, and reports the cause."""
+    target, count, history = draft.target, draft.count, draft.history
+    if not count.lacking and not target.workers.unschedulable:
+        if history.short_since is not None:
+            draft.history = replace(history, short_since=None)
+    elif history.short_since is None or count.arrivals > history.short_at:
+        draft.history = replace(history, short_since=now.stamp, short_at=count.arrivals)
+    since = draft.history.short_since
+    if since is not None and now.reached(since + PATIENCE):
+        draft.stuck = _why_lacking(target, count.lacking, now)
+        draft.conditions.append(draft.stuck)
+    if failing := _failing_pods(target.workers, now):
+        pod, cause = min(failing)
+        advice = "read its logs" if cause == CRASH_LOOP else "read its Events"
+        message = f"{len(failing)} of {target.workers.active} pods cannot run: {pod} is in {cause}; {advice}"
+        draft.conditions.append(Finding(Reason.PODS_FAILING, message))
+        # One bad pod, or one bad node, says nothing of the next.
+        if not target.workers.ready and 0 < target.workers.started <= len(failing):
+            draft.stuck = draft.conditions[-1]
 
 
-def track_shortfall(history: TargetHistory, target: Target, now: float) -> TargetHistory:
-    if not _uncreated(target) and not target.workers.unschedulable:
-        return history if history.short_since is None else replace(history, short_since=None)
-    started = target.workers.started
-    if target.template is not None and not target.workers.unschedulable:
-        started = target.template.pods_created  # In a busy stream, some new Job is always without its pod.
-    if history.short_since is None or started > history.short_at:
-        return replace(history, short_since=now, short_at=started)
-    return history
-
-
-def blockage(history: TargetHistory, target: Target, now: float) -> Finding | None:
-    if history.short_since is None or now - history.short_since < PATIENCE:
-        return None
-    workers, lacking = target.workers, _uncreated(target)
+def _why_lacking(target: Target, lacking: int, now: Now) -> Finding:
+    workers = target.workers
     if workers.unschedulable:
         return Finding(
             Reason.UNSCHEDULABLE,
             f"{workers.unschedulable} pods fit on no node; add nodes, or check the pods' requests",
         )
-    if workers.last_failure is not None and now - workers.last_failure < LONGEST_FAILURE_BACKOFF:
+    if workers.last_failure is not None and not now.reached(workers.last_failure + LONGEST_FAILURE_BACKOFF):
         return Finding(
             Reason.FAILURE_BACKOFF,
             f"{lacking} pods are held back after a pod failed; read the failed pods' logs",
@@ -61,22 +63,19 @@ def blockage(history: TargetHistory, target: Target, now: float) -> Finding | No
     )
 
 
-def failing_pods(target: Target) -> Finding | None:
-    troubled = target.workers.troubled
-    if not troubled:
-        return None
-    pod, cause = min(troubled)
-    advice = "read its logs" if cause == "CrashLoopBackOff" else "read its Events"
-    message = f"{len(troubled)} of {target.workers.active} pods cannot run: {pod} is in {cause}; {advice}"
-    return Finding(Reason.PODS_FAILING, message)
+def _failing_pods(workers: Workers, now: Now) -> list[tuple[str, str]]:
+    """Each with the cause."""
+    return [
+        (pod.name, pod.trouble or CRASH_LOOP)
+        for pod in workers.pods
+        if pod.trouble
+        or (pod.restarted_at is not None and not now.reached(pod.restarted_at + RECOVERED_AFTER))
+    ]
 
 
-def all_pods_fail(target: Target) -> bool:
-    """One bad pod, or one bad node, says nothing of the next."""
-    return not target.workers.ready and 0 < target.workers.started <= len(target.workers.troubled)
-
-
-def stops_growth(blocked: Finding | None, target: Target) -> bool:
+def stop_growth(draft: Draft) -> Stage | None:
     """Asking a Job for more would only store up a surge. Pending pods, though, are what brings new nodes."""
-    uncreated = blocked is not None and blocked.reason is not Reason.UNSCHEDULABLE
-    return uncreated and target.runs_jobs
+    stuck, current = draft.stuck, draft.count.current
+    if stuck is None or stuck.reason is Reason.UNSCHEDULABLE or not draft.target.observed.workers_exit:
+        return None
+    return Stage(Step.CAPACITY, current, stuck.reason, stuck.message) if draft.workers > current else None

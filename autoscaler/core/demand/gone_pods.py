@@ -26,17 +26,17 @@ def without_gone_pods(
     queue = observation.queue
     if not isinstance(queue, Reading):
         return observation, ours
-    crews = [target.workers for target in (*observation.targets, *observation.departed)]
-    can_tell = all(each.known and len(each.names) >= each.active + each.terminating for each in crews)
+    pod_sets = [target.workers for target in (*observation.targets, *observation.departed)]
+    can_tell = all(each.known and len(each.names) >= each.active + each.terminating for each in pod_sets)
     if not can_tell and not any(each.pod_dates for each in each_reading(queue)):
         return observation, ours
     listed = {pod for each in each_reading(queue) for pod in each.in_flight_by_pod or ()}
     if not listed:
         return observation, ours if queue.gap else frozenset()
-    ends = {end.pod: end.at for workers in crews for end in workers.finishes}
-    ends.update((pod, math.inf) for workers in crews for pod in workers.names)
+    ends = {end.pod: end.at for workers in pod_sets for end in workers.finishes}
+    ends.update((pod, math.inf) for workers in pod_sets for pod in workers.names)
     ours = frozenset(pod for pod in listed if pod in ends or pod in ours)
-    unstaffed = not any(workers.started for workers in crews)
+    unstaffed = not any(workers.started for workers in pod_sets)
 
     def mended(spec: QueueSpec, part: Reading) -> Reading:
         # With pods at work that no series names, the label is not the workers'.

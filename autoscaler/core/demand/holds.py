@@ -1,18 +1,12 @@
 """Which targets are to be left alone, and why."""
 
-from msgspec.structs import replace
-
-from autoscaler.core.model.history import TargetHistory
 from autoscaler.core.model.observation import Finding, JobPhase, Target
 from autoscaler.core.model.reasons import Reason
 from autoscaler.policy import PAUSED_ANNOTATION, Policy
 
-FIRST_BACKOFF = 15.0
-LONGEST_BACKOFF = 600.0
-FORGET_REVERTS_AFTER = 2 * LONGEST_BACKOFF
 
-
-def reason_to_leave_alone(policy: Policy, target: Target, policy_hold: Finding | None) -> Finding | None:
+def reason_to_leave_alone(policy: Policy, target: Target, other: Finding | None) -> Finding | None:
+    """`other` is a reason that its way of running workers or its policy has."""
     if target.job.phase is JobPhase.FINISHED:
         return Finding(Reason.FINISHED, "the Job has finished")
     if target.annotations.paused:
@@ -22,14 +16,7 @@ def reason_to_leave_alone(policy: Policy, target: Target, policy_hold: Finding |
         return Finding(Reason.INVALID_ANNOTATION, "; ".join(target.annotations.problems))
     if target.deleting:
         return Finding(Reason.DELETING, "it is being deleted")
-    if target.hpa is not None and not policy.dry_run:  # A dry run may shadow an HPA.
-        message = f"HorizontalPodAutoscaler {target.hpa} also scales it; delete that, or the policy"
-        return Finding(Reason.HPA_CONFLICT, message)
-    if target.unreadable is not None:
-        return Finding(Reason.TARGET_UNREADABLE, target.unreadable)
-    if target.template is not None and target.template.problem is not None:
-        return Finding(Reason.INVALID_TEMPLATE, target.template.problem)
-    return policy_hold or _job_reason(policy, target)
+    return other or _job_reason(policy, target)
 
 
 def _job_reason(policy: Policy, target: Target) -> Finding | None:
@@ -46,29 +33,9 @@ def _job_reason(policy: Policy, target: Target) -> Finding | None:
             "a pod of this Job without completions has succeeded, so it starts no more; "
             "create a new Job for further work",
         )
-    if policy.target.elastic and not (job.indexed and job.completions == target.current):
+    if policy.target.elastic and not (job.indexed and job.completions == target.size):
         return Finding(
             Reason.NOT_ELASTIC,
             "target.elastic needs an Indexed Job whose completions equal its parallelism",
         )
     return None
-
-
-def count_reverts(history: TargetHistory, current: int, now: float) -> TargetHistory:
-    if history.written is not None and history.written != current:
-        return replace(history, written=None, reverts=history.reverts + 1, reverted_at=now)
-    if history.reverts and now - history.reverted_at >= FORGET_REVERTS_AFTER:
-        return replace(history, reverts=0)
-    return history
-
-
-def contest(history: TargetHistory) -> tuple[Finding, float] | None:
-    """After repeated reverts: what to report, and when to try again. One change by hand is no contest."""
-    if history.reverts < 2:
-        return None
-    pause = min(FIRST_BACKOFF * 2 ** min(history.reverts - 2, 10), LONGEST_BACKOFF)
-    message = (
-        f"another writer has undone our change {history.reverts} times, so we wait {pause:g}s between tries; "
-        "make it ignore this field"
-    )
-    return Finding(Reason.CONTESTED, message), history.reverted_at + pause

@@ -4,8 +4,9 @@ import math
 
 from msgspec.structs import replace
 
-from autoscaler.core.demand.draft import Draft
 from autoscaler.core.model.decision import Stage, Step
+from autoscaler.core.model.draft import Draft
+from autoscaler.core.model.now import Now
 from autoscaler.core.model.observation import Finding, Observation
 from autoscaler.core.model.readings import Reading, whole
 from autoscaler.core.model.reasons import Reason
@@ -14,10 +15,8 @@ from autoscaler.core.model.reasons import Reason
 FIRST_SCRAPES = 150.0
 
 
-def hold_without_data(
-    observation: Observation, draft: Draft, item_duration: float | None, now: float
-) -> None:
-    queue, target = observation.queue, draft.target
+def hold_without_data(observation: Observation, draft: Draft, item_duration: float | None, now: Now) -> None:
+    queue, current = observation.queue, draft.count.current
     missing = queue.gap if isinstance(queue, Reading) else queue
     # Workers often export inFlight and throughput, so those series come and go with them.
     of_workers = missing is not None and missing.reason is Reason.NO_SERIES and whole(queue) is not None
@@ -26,12 +25,11 @@ def hold_without_data(
         draft.history = replace(draft.history, series_due=due)
     if missing is None:
         return
-    held = max(draft.history.accepted, target.current)
-    if due is not None and now < due:
-        draft.steady = draft.steady and due == math.inf
-        if draft.workers < target.current:
+    held = max(draft.history.accepted, current)
+    if due is not None and not now.reached(due):
+        if draft.workers < current:
             message = f"the first workers have yet to be scraped: {missing.detail}"
-            draft.stages[:] = [Stage(Step.GOAL, target.current, Reason.AWAITING_DATA, message)]
+            draft.stages[:] = [Stage(Step.GOAL, current, Reason.AWAITING_DATA, message)]
             draft.urgent = True
         return
     draft.missing = missing
@@ -42,12 +40,12 @@ def hold_without_data(
 
 
 def _series_due(
-    observation: Observation, draft: Draft, item_duration: float | None, now: float
+    observation: Observation, draft: Draft, item_duration: float | None, now: Now
 ) -> float | None:
     """When a target that is waking from 0 should have its series. None if it is not waking."""
     due = draft.history.series_due
     running = any(target.workers.running or not target.workers.known for target in observation.targets)
-    if not running and draft.workers >= draft.target.current:
+    if not running and draft.workers >= draft.count.current:
         return math.inf
     # A counter of finished items may not exist before the first.
-    return now + FIRST_SCRAPES + (item_duration or 0) if due == math.inf else due
+    return now.stamp + FIRST_SCRAPES + (item_duration or 0) if due == math.inf else due

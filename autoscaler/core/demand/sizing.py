@@ -3,15 +3,15 @@
 from msgspec.structs import replace
 
 from autoscaler.core.budget.fairness import Claim, fair_shares
-from autoscaler.core.demand.draft import Draft
 from autoscaler.core.demand.missing_data import hold_without_data
 from autoscaler.core.goals import busy_workers
 from autoscaler.core.goals.deadline import deadline_goal, outlook, parked_with_deadline, why_unsupported
-from autoscaler.core.goals.estimates.holders import is_warming_up
 from autoscaler.core.goals.estimates.learning import Learned
 from autoscaler.core.goals.goal import Goal
 from autoscaler.core.goals.queues import combine_goals, goal_of_each, queue_goal
 from autoscaler.core.model.decision import Stage, Step
+from autoscaler.core.model.draft import Draft
+from autoscaler.core.model.now import Now
 from autoscaler.core.model.observation import Finding, Observation
 from autoscaler.core.model.readings import Reading
 from autoscaler.core.model.reasons import Reason
@@ -19,7 +19,7 @@ from autoscaler.policy import DEADLINE_ANNOTATION, Policy
 
 
 def set_goals(
-    policy: Policy, observation: Observation, learned: Learned, drafts: list[Draft], now: float
+    policy: Policy, observation: Observation, learned: Learned, drafts: list[Draft], now: Now
 ) -> None:
     queue = observation.queue
     live = [draft for draft in drafts if not draft.left_alone]
@@ -39,12 +39,17 @@ def set_goals(
     for draft in live:
         if _plans_for_deadline(policy, draft):
             goal = deadline_goal(
-                policy, learned, observation, draft.target, now, ceiling=draft.bounds.ceiling
+                policy,
+                learned,
+                observation,
+                draft.target,
+                now,
+                current=draft.count.current,
+                ceiling=draft.bounds.ceiling,
             )
             if not draft.stages or goal.workers > draft.workers:
                 draft.stages.clear()
                 _adopt(draft, goal)
-            draft.steady = draft.steady and goal.steady
         hold_without_data(observation, draft, learned.item_duration, now)
 
 
@@ -54,16 +59,15 @@ def _from_queues(
     queue: Reading,
     learned: Learned,
     drafts: list[Draft],
-    now: float,
+    now: Now,
 ) -> tuple[Goal, dict[str, Stage] | None]:
-    current = sum(d.target.workers.started if d.left_alone else d.target.current for d in drafts)
+    current = sum(d.target.workers.started if d.left_alone else d.count.current for d in drafts)
     # A goal that holds the current size would otherwise gain the spare workers again on every pass.
     current = max(current - policy.spare, 0)
     # Even for unschedulable pods: the longer items wait, the more a wait goal would ask for.
-    blocked = all(draft.blocked is not None for draft in drafts if not draft.left_alone)
-    warming_up, needs = False, None
+    blocked = all(draft.stuck is not None for draft in drafts if not draft.left_alone)
+    needs = None
     if busy_workers.lacks_in_flight(policy, observation, queue):
-        warming_up = is_warming_up(learned.holders, observation.targets)
         queue = busy_workers.with_pods_in_flight(policy, learned.holders, observation, queue)
         observation = replace(observation, queue=queue)
     if policy.queues:
@@ -72,8 +76,6 @@ def _from_queues(
         goal = combine_goals(policy.combine, goals)
     else:
         goal = queue_goal(policy, learned, observation, queue, now, current=current, blocked=blocked)
-    if warming_up:
-        goal = replace(goal, steady=False)
     if not goal.urgent and busy_workers.would_strand_items(policy, observation, queue):
         goal = replace(goal, urgent=True)
     return busy_workers.keep_one_while_items_flow(goal, queue, current), needs
@@ -84,7 +86,7 @@ def _plans_for_deadline(policy: Policy, draft: Draft) -> bool:
     target = draft.target
     if policy.goal.is_deadline:
         return True
-    if target.annotations.deadline is None or not target.traits.runs_to_completion:
+    if target.annotations.deadline is None or not target.job.runs_to_completion:
         return False
     problem = why_unsupported(policy, target)
     if problem and all(each.reason is not Reason.GOAL_UNSUPPORTED for each in draft.conditions):
@@ -96,7 +98,6 @@ def _plans_for_deadline(policy: Policy, draft: Draft) -> bool:
 def _adopt(draft: Draft, goal: Goal) -> None:
     draft.add(Stage(Step.GOAL, goal.workers, goal.reason, goal.message))
     draft.urgent = goal.urgent
-    draft.steady = draft.steady and goal.steady
     draft.conditions.extend(goal.conditions)
 
 
@@ -110,14 +111,14 @@ def _divide(total: int, drafts: list[Draft]) -> list[int]:
         return [total]
     claims = [_claim(draft) for draft in live]
     shares = fair_shares(total, claims)
-    if any(draft.blocked for draft in live):
+    if any(draft.stuck for draft in live):
         # A blocked target goes on asking, or it would never find out that it is free again.
         usable = [
-            Claim(0, min(claim.high, draft.target.workers.started)) if draft.blocked else claim
+            Claim(0, min(claim.high, draft.target.workers.started)) if draft.stuck else claim
             for draft, claim in zip(live, claims, strict=True)
         ]
         others = fair_shares(total, usable)
-        shares = [shares[i] if draft.blocked else others[i] for i, draft in enumerate(live)]
+        shares = [shares[i] if draft.stuck else others[i] for i, draft in enumerate(live)]
     if total > sum(claim.high for claim in claims):
         # Spread what none can use, so that each one's reason names the limit that it is at.
         extra = -(-(total - sum(claim.high for claim in claims)) // len(live))
@@ -133,14 +134,13 @@ def _claim(draft: Draft) -> Claim:
     return Claim(min(bounds.min, bounds.ceiling), bounds.ceiling, holds=draft.history.accepted)
 
 
-def add_outlook(policy: Policy, observation: Observation, learned: Learned, draft: Draft, now: float) -> None:
+def add_outlook(policy: Policy, observation: Observation, learned: Learned, draft: Draft, now: Now) -> None:
     # Left alone, a Job can count on no more workers than it has.
-    ceiling = draft.target.current if draft.left_alone else draft.bounds.ceiling
+    ceiling = draft.count.current if draft.left_alone else draft.bounds.ceiling
     seen = outlook(policy, learned, observation, draft.target, now, workers=draft.workers, ceiling=ceiling)
-    stands_still = draft.blocked is not None and not draft.target.workers.ready
+    stands_still = draft.stuck is not None and not draft.target.workers.ready
     draft.eta, draft.deadline = None if stands_still else seen.eta, seen.deadline
     draft.conditions.extend(seen.conditions)
-    draft.steady = draft.steady and seen.steady
     is_parked = not draft.workers and not draft.target.workers.active
-    if is_parked and (doomed := parked_with_deadline(draft.target, observation.wall(now))):
+    if is_parked and (doomed := parked_with_deadline(draft.target, now)):
         draft.conditions.append(doomed)

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from autoscaler.core.model.decision import Bounds, Stage, Step
 from autoscaler.core.model.history import TargetHistory
+from autoscaler.core.model.now import Now
 from autoscaler.core.model.reasons import Reason
 from autoscaler.policy import Policy, Rate
 
@@ -23,18 +24,22 @@ def tolerate(goal: int, accepted: int, tolerance: float, bounds: Bounds, *, urge
     return Stage(Step.TOLERANCE, accepted, Reason.WITHIN_TOLERANCE, message)
 
 
-def remember(history: TargetHistory, goal: int, policy: Policy, now: float) -> TargetHistory:
+def remember(history: TargetHistory, goal: int, policy: Policy, now: Now) -> TargetHistory:
     """Accept `goal`, and forget what has left the windows or can no longer be their extreme."""
     peaks, troughs = history.peaks, history.troughs
     if goal == history.accepted and not peaks and not troughs:
         return history
-    superseded = (history.accepted, now)
-    down, up = now - policy.scale_down.stabilize, now - policy.scale_up.stabilize
+    superseded = (history.accepted, now.stamp)
+    down, up = policy.scale_down.stabilize, policy.scale_up.stabilize
     return replace(
         history,
         accepted=goal,
-        peaks=tuple(entry for entry in (*peaks, superseded) if entry[0] > goal and entry[1] > down),
-        troughs=tuple(entry for entry in (*troughs, superseded) if entry[0] < goal and entry[1] > up),
+        peaks=tuple(
+            [each for each in (*peaks, superseded) if each[0] > goal and not now.reached(each[1] + down)]
+        ),
+        troughs=tuple(
+            [each for each in (*troughs, superseded) if each[0] < goal and not now.reached(each[1] + up)]
+        ),
     )
 
 
@@ -51,14 +56,12 @@ def stabilize(history: TargetHistory, current: int, policy: Policy) -> Stage | N
     return None
 
 
-def limit_rate(
-    workers: int, current: int, history: TargetHistory, policy: Policy, now: float
-) -> Stage | None:
+def limit_rate(workers: int, current: int, history: TargetHistory, policy: Policy, now: Now) -> Stage | None:
     growing = workers > current
     rate = policy.scale_up.max_per_minute if growing else policy.scale_down.max_per_minute
     if rate is None or workers == current:
         return None
-    steps = [step for _, step in history.recent_changes(now)]
+    steps = history.recent_steps(now)
     used = sum(abs(step) for step in steps if (step > 0) == growing)
     left = max(_allowance(rate, current - sum(steps), growing) - used, 0)
     if history.is_inherited(now):

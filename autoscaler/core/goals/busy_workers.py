@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from autoscaler.core.goals.estimates.division import deal
-from autoscaler.core.goals.estimates.holders import Holders, pods_at_work
+from autoscaler.core.goals.estimates.holders import Holders, items_held
 from autoscaler.core.goals.goal import Goal
 from autoscaler.core.goals.wording import pace
 from autoscaler.core.model.observation import Observation, is_one_item
@@ -22,7 +22,9 @@ def lacks_in_flight(policy: Policy, observation: Observation, queue: Reading) ->
         uncounted
         and any(goal.items_per_worker for goal in policy.goals)
         and bool(observation.targets)
-        and all(is_one_item(policy, target) and target.runs_jobs for target in observation.targets)
+        and all(
+            is_one_item(policy, target) and target.observed.workers_exit for target in observation.targets
+        )
     )
 
 
@@ -34,7 +36,7 @@ def with_pods_in_flight(
     Only waiting items show that a pod is at work. On an empty queue it may be idle, and the scale-down mode
     decides whether it stays.
     """
-    busy = pods_at_work(holders, queue, observation.targets)
+    busy = int(items_held(holders, replace(queue, in_flight=None), observation.targets))
     if not queue.parts:
         return replace(queue, in_flight=busy) if queue.depth and busy else queue
     needs = {

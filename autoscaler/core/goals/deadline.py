@@ -9,6 +9,7 @@ from autoscaler.core.goals.estimates.learning import Learned
 from autoscaler.core.goals.forecast import EVEN_ODDS, Work, work_left
 from autoscaler.core.goals.goal import Goal
 from autoscaler.core.goals.wording import span
+from autoscaler.core.model.now import Now
 from autoscaler.core.model.observation import (
     Finding,
     JobPhase,
@@ -41,59 +42,64 @@ class Outlook(Struct, frozen=True, gc=False):
     eta: float | None = None
     deadline: float | None = None
     conditions: tuple[Finding, ...] = ()
-    steady: bool = True
 
 
 _NO_OUTLOOK = Outlook()
 
 
 def deadline_goal(
-    policy: Policy, learned: Learned, observation: Observation, target: Target, now: float, *, ceiling: int
+    policy: Policy,
+    learned: Learned,
+    observation: Observation,
+    target: Target,
+    now: Now,
+    *,
+    current: int,
+    ceiling: int,
 ) -> Goal:
-    wall = observation.wall(now)
+    wall = now.stamp + now.wall_offset
     deadline = deadline_of(policy, target, wall)
     if problem := why_unsupported(policy, target):
         finding = Finding(Reason.GOAL_UNSUPPORTED, problem)
-        return Goal(target.current, finding.reason, problem, conditions=(finding,))
+        return Goal(current, finding.reason, problem, conditions=(finding,))
     assert deadline is not None
-    left = deadline - wall
+    left = now.left_until(deadline)
     if left <= 0:
         return Goal(
             ceiling, Reason.DEADLINE_PASSED, "the deadline has passed: as many as allowed", urgent=True
         )
-    work = work_left(policy, learned, observation, target, now)
+    work = work_left(policy, learned, observation, target, now.stamp)
     queue = observation.queue
     if isinstance(queue, Reading) and not queue.is_whole:
         queue = queue.gap
     if isinstance(queue, Missing) and not counts_completions(policy, target):
-        return Goal(target.current, queue.reason, f"holding: {queue.detail}", steady=False)
+        return Goal(current, queue.reason, f"holding: {queue.detail}")
     if work is None:
         message = (
             f"{span(left)} left, and no item has finished: as many as allowed, "
             "unless worker.itemDuration gives a hint"
         )
-        return Goal(ceiling, Reason.NO_EVIDENCE, message, urgent=True, steady=False)
+        return Goal(ceiling, Reason.NO_EVIDENCE, message, urgent=True)
 
     allowed = max(deadline - start_of(target, wall), left)
     # The first wave will show the spread of run times. If there is time to act on that, a guess need not.
     guessing = learned.runs.count < FEW_RUNS and left > FEW_WAVES * (work.shape.mean + work.overhead)
-    workers = _plan(work, target, left, allowed, policy.goal.margin, ceiling, guessing=guessing)
+    workers = _plan(work, current, left, allowed, policy.goal.margin, ceiling, guessing=guessing)
     if not counts_completions(policy, target) and work.running and _first_waves(learned, work, left):
-        workers = min(workers, target.current)
+        workers = min(workers, current)
     start = f" and {span(work.overhead)} to start" if work.overhead else ""
     takes = work.seconds(workers)
     message = (
         f"{work.waiting + work.running:.0f} items left at {span(work.shape.mean)} each{start}: "
         f"{workers} workers take {'too long' if math.isinf(takes) else span(takes)} of the {span(left)} left"
     )
-    return Goal(workers, Reason.DEADLINE, message, urgent=True, steady=False)
+    return Goal(workers, Reason.DEADLINE, message, urgent=True)
 
 
 def _plan(
-    work: Work, target: Target, left: float, allowed: float, margin: float, ceiling: int, *, guessing: bool
+    work: Work, current: int, left: float, allowed: float, margin: float, ceiling: int, *, guessing: bool
 ) -> int:
     """On average the Job ends `margin` early, and only by bad luck after its deadline."""
-    current = target.current
     # More workers than items would change nothing.
     most = max(min(ceiling, math.ceil((work.waiting + work.running) / work.concurrency)), 1)
     if not work.waiting:
@@ -136,33 +142,33 @@ def outlook(
     learned: Learned,
     observation: Observation,
     target: Target,
-    now: float,
+    now: Now,
     *,
     workers: int,
     ceiling: int,
 ) -> Outlook:
     """When a Job should finish with `workers`, and whether even `ceiling` would miss its deadline."""
-    job, wall = target.job, observation.wall(now)
+    job, wall = target.job, now.stamp + now.wall_offset
     if job.phase is not JobPhase.RUNNING or job.remaining == 0:
         return _NO_OUTLOOK
     deadline = deadline_of(policy, target, wall)
-    work = work_left(policy, learned, observation, target, now)
+    work = work_left(policy, learned, observation, target, now.stamp)
     takes = math.inf if work is None else work.seconds(workers)
     eta = wall + takes if work and takes <= _foreseeable(policy, observation, target, work) else None
     if deadline is None:
         return Outlook(eta)
-    left = deadline - wall
+    left = now.left_until(deadline)
     if left <= 0:
         finding = Finding(Reason.DEADLINE_PASSED, "the deadline has passed, and the Job has not finished")
         return Outlook(eta, deadline, (finding,))
     if work is None or takes <= left or (best := work.seconds(max(ceiling, workers))) <= left:
-        return Outlook(eta, deadline, steady=False)
+        return Outlook(eta, deadline)
     need = "cannot finish" if math.isinf(best) else f"need {span(best)}"
     advice = (
         "raise max" if work.waiting + work.running > ceiling * work.concurrency else "more would not help"
     )
     message = f"{span(left)} left, and even {max(ceiling, workers)} workers {need}; {advice}"
-    return Outlook(eta, deadline, (Finding(Reason.DEADLINE_AT_RISK, message),), steady=False)
+    return Outlook(eta, deadline, (Finding(Reason.DEADLINE_AT_RISK, message),))
 
 
 def _foreseeable(policy: Policy, observation: Observation, target: Target, work: Work) -> float:
@@ -177,12 +183,12 @@ def _foreseeable(policy: Policy, observation: Observation, target: Target, work:
     return FORESEEABLE if queue.depth >= work.waiting else FORESEEABLE_ARRIVALS
 
 
-def parked_with_deadline(target: Target, wall: float) -> Finding | None:
+def parked_with_deadline(target: Target, now: Now) -> Finding | None:
     """For a Job that is to stay without pods."""
     job = target.job
     if job.active_deadline is None or job.phase is not JobPhase.RUNNING or job.remaining == 0:
         return None
-    left = start_of(target, wall) + job.active_deadline - wall
+    left = now.left_until(start_of(target, now.stamp + now.wall_offset) + job.active_deadline)
     message = (
         f"activeDeadlineSeconds counts on while the Job has no pods, and will fail it in {span(left)}; "
         "raise or remove that field"

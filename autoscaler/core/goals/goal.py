@@ -13,5 +13,4 @@ class Goal(Struct, frozen=True, gc=False):
     reason: Reason
     message: str
     urgent: bool = False  # Growth to this number must not be lost to the tolerance.
-    steady: bool = True  # Time alone will not change it, so the same inputs need not be decided again.
     conditions: tuple[Finding, ...] = ()

@@ -7,6 +7,7 @@ from autoscaler.core.goals.estimates.learning import Learned, learned_of
 from autoscaler.core.goals.goal import Goal
 from autoscaler.core.goals.ratio import ratio_goal
 from autoscaler.core.goals.wait import wait_goal
+from autoscaler.core.model.now import Now
 from autoscaler.core.model.observation import Finding, Observation
 from autoscaler.core.model.readings import Reading
 from autoscaler.policy import Combine, Policy
@@ -17,7 +18,7 @@ def queue_goal(
     learned: Learned,
     observation: Observation,
     queue: Reading,
-    now: float,
+    now: Now,
     *,
     current: int,
     blocked: bool,
@@ -28,7 +29,7 @@ def queue_goal(
 
 
 def goal_of_each(
-    policy: Policy, learned: Learned, observation: Observation, now: float, *, current: int, blocked: bool
+    policy: Policy, learned: Learned, observation: Observation, now: Now, *, current: int, blocked: bool
 ) -> dict[str, Goal]:
     """For those of `queues` that have data, by name."""
     return {
@@ -55,7 +56,6 @@ def combine_goals(combine: Combine, goals: Mapping[str, Goal]) -> Goal:
         most.reason,
         f"the {'sum' if combine is Combine.SUM else 'highest'} of {listed}",
         urgent=any(goal.urgent for goal in each),
-        steady=all(goal.steady for goal in each),
         conditions=tuple(
             Finding(condition.reason, f"{name}: {condition.message}")
             for name, goal in goals.items()

@@ -10,6 +10,7 @@ from autoscaler.core.goals.estimates.learning import Learned, startup_time
 from autoscaler.core.goals.goal import Goal
 from autoscaler.core.goals.staffing import standing_workers
 from autoscaler.core.goals.wording import pace, span
+from autoscaler.core.model.now import Now
 from autoscaler.core.model.observation import Finding, Observation, is_one_item
 from autoscaler.core.model.readings import Reading
 from autoscaler.core.model.reasons import Reason
@@ -30,7 +31,7 @@ STALL_WITHOUT_EVIDENCE = 900.0
 _EMPTY = Goal(0, Reason.QUEUE_EMPTY, "the queue is empty")
 
 
-class _Crew(Struct, gc=False):
+class _Places(Struct, gc=False):
     """The places in which items run: workers times their concurrency."""
 
     turn: float  # Seconds from one item's start in a place to the next one's.
@@ -42,7 +43,7 @@ class _Crew(Struct, gc=False):
     age: float  # Of the sample.
     caution: float  # Standard deviations.
     reaction: float
-    doubt: float  # The share of the expected finishes not to count on at the last moment.
+    discount: float  # The share of the expected finishes not to count on at the last moment.
 
     def places_for(self, items: float, within: float) -> float:
         """How many places start that many of the sample's waiting items within that time from now."""
@@ -54,7 +55,7 @@ class _Crew(Struct, gc=False):
         # to make up for bad luck.
         urgency = min(self.reaction / within, 1.0)
         caution, expected = self.caution * urgency, self.running * turns
-        sure = max(expected * (1 - self.doubt * urgency) - caution * math.sqrt(expected), 0.0)
+        sure = max(expected * (1 - self.discount * urgency) - caution * math.sqrt(expected), 0.0)
         if items <= sure:
             return min((items + caution * math.sqrt(items)) / turns, self.running)
         # A new place takes an item the moment it is up.
@@ -70,7 +71,7 @@ def wait_goal(
     learned: Learned,
     observation: Observation,
     queue: Reading,
-    now: float,
+    now: Now,
     *,
     current: int,
     blocked: bool,
@@ -83,13 +84,13 @@ def wait_goal(
     if not one_item and (lacking := policy.lacking_for_long_lived()):
         message = f"maxWait cannot tell how fast long-lived workers get through items; add {lacking}"
         held = max(current, int(queue.depth > 0))
-        return _reporting(held, Reason.GOAL_UNSUPPORTED, message, steady=True)
+        return _reporting(held, Reason.GOAL_UNSUPPORTED, message)
 
     concurrency = 1 if one_item else policy.worker.concurrency
     startup = startup_time(policy, learned) + learned.startup_spread
     stall = _stall(policy, flow, startup)
     if learned.first_asked_at is not None:
-        startup = max(startup, min(now - learned.first_asked_at, limit))
+        startup = max(startup, min(now.read() - learned.first_asked_at, limit))
     reaction = startup + flow.period + policy.interval + (policy.queue.lag if policy.queue else 0.0)
     reaction += policy.scale_up.stabilize
     duration = learned.item_duration
@@ -102,11 +103,11 @@ def wait_goal(
         return _EMPTY
 
     # Until an item finishes, all that is known is that they take longer than they have so far.
-    assumed = duration or max(flow.busy_for, limit / 10)
-    crew = _crew(policy, observation, flow, assumed, startup, now, one_item)
+    at, assumed = now.read(), duration or max(flow.busy_for, limit / 10)
+    pool = _places(policy, observation, flow, assumed, startup, at, one_item)
     unchecked = not one_item and queue.throughput is None
     aim = limit * (AIM_ON_A_HINT if unchecked else AIM)
-    places, cause = _for_backlog(flow, crew, aim, now, known=duration is not None)
+    places, cause = _for_backlog(flow, pool, aim, at, known=duration is not None)
     if standing > places:
         places, cause = standing, "to stand by, as none could start in time"
     in_use = min(flow.busy, current * concurrency)
@@ -115,10 +116,10 @@ def wait_goal(
     workers = max(math.ceil(places / concurrency - 1e-9), 1)
 
     if workers >= current and stall:
-        return _reporting(max(current, 1), Reason.NO_PROGRESS, stall, steady=False)
+        return _reporting(max(current, 1), Reason.NO_PROGRESS, stall)
     facts = f"{queue.depth:g} waiting"
     if flow.cohorts:
-        facts += f", the oldest for about {span(now - flow.cohorts[0][0])} of {span(limit)}"
+        facts += f", the oldest for about {span(at - flow.cohorts[0][0])} of {span(limit)}"
     took = f"{span(duration)} an item" if duration else "none has finished yet"
     message = (
         f"{facts}; {pace(flow.arrival_rate)} arrive, {took}, {span(startup)} to start: {workers} {cause}"
@@ -126,14 +127,14 @@ def wait_goal(
     if blocked and workers > current > 0:
         workers, message = current, f"{message}, but pods already asked for have not come"
     reason = Reason.NO_EVIDENCE if duration is None else Reason.MAX_WAIT
-    return Goal(workers, reason, message, urgent=True, steady=False)
+    return Goal(workers, reason, message, urgent=True)
 
 
-def _reporting(workers: int, reason: Reason, message: str, *, steady: bool) -> Goal:
-    return Goal(workers, reason, message, steady=steady, conditions=(Finding(reason, message),))
+def _reporting(workers: int, reason: Reason, message: str) -> Goal:
+    return Goal(workers, reason, message, conditions=(Finding(reason, message),))
 
 
-def _crew(
+def _places(
     policy: Policy,
     observation: Observation,
     flow: Flow,
@@ -141,7 +142,7 @@ def _crew(
     startup: float,
     now: float,
     one_item: bool,
-) -> _Crew:
+) -> _Places:
     running = starting = began = 0
     for target in observation.targets:
         workers = target.workers
@@ -156,30 +157,39 @@ def _crew(
     caution = normal_quantile(min(max(policy.goal.percentile / 100, 0.5), 0.9999))
     reaction = startup + flow.period
     # Long items that began together end together, and a worker too many costs little beside them.
-    doubt = min(0.1 + 0.25 * duration / (policy.goal.max_wait or duration), 0.6)
+    discount = min(0.1 + 0.25 * duration / (policy.goal.max_wait or duration), 0.6)
     if one_item:
         delay = startup + REPLACEMENT
-        return _Crew(
-            duration + delay, startup, delay, running, starting, began, 0.0, caution, reaction, doubt
+        return _Places(
+            duration + delay, startup, delay, running, starting, began, 0.0, caution, reaction, discount
         )
     each = policy.worker.concurrency
     free = max(running * each - flow.busy, 0.0)
-    return _Crew(
-        duration, startup, 0.0, running * each, starting * each, free, now - flow.at, caution, reaction, doubt
+    return _Places(
+        duration,
+        startup,
+        0.0,
+        running * each,
+        starting * each,
+        free,
+        now - flow.at,
+        caution,
+        reaction,
+        discount,
     )
 
 
-def _for_backlog(flow: Flow, crew: _Crew, aim: float, now: float, *, known: bool) -> tuple[float, str]:
+def _for_backlog(flow: Flow, pool: _Places, aim: float, now: float, *, known: bool) -> tuple[float, str]:
     """The places that the most pressing of the waiting items need, and which those are."""
     # Items that are late already get new workers' first moments, not a worker each.
-    soonest = crew.startup + min(aim / 9, crew.turn)
+    soonest = pool.startup + min(aim / 9, pool.turn)
     places, items, within, ahead = 0.0, 0.0, 0.0, 0.0
     for arrived, count in flow.cohorts:
         ahead += count
         left = max(arrived + aim - now, soonest)
-        needed = crew.places_for(ahead, left)
+        needed = pool.places_for(ahead, left)
         if not known and left < soonest + flow.period:
-            needed = max(needed, crew.running + ahead - crew.credit)  # No place may ever fall free.
+            needed = max(needed, pool.running + ahead - pool.credit)  # No place may ever fall free.
         if needed > places:
             places, items, within = needed, ahead, left
     return places, f"to start {math.ceil(items - 1e-6)} within {span(within)}" if items else "is enough"

@@ -5,7 +5,6 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from autoscaler.core.model.history import TargetHistory
 from autoscaler.core.model.observation import Finding, Target
 from autoscaler.core.model.readings import Missing, Reading
 from autoscaler.core.model.reasons import Reason
@@ -65,49 +64,37 @@ class Share(Struct, frozen=True, gc=False):
     cause: str = ""  # Why it goes short, if there is more to that than the others' demands.
 
 
-class Demand(Struct, frozen=True, gc=False):
-    """What one target asks for, before budgets and the scale-down mode have their say."""
+class Summary(Struct, frozen=True, gc=False):
+    """What a way of running workers has to say about a target, for people and for metrics."""
 
-    policy: Policy
-    queue: Reading | Missing | None
-    target: Target
-    bounds: Bounds
-    stages: tuple[Stage, ...]  # The goal, then each stage that changed the number.
-    history: TargetHistory
-    conditions: tuple[Finding, ...] = ()
-    left_alone: bool = False
-    steady: bool = True  # Time alone will not change it.
-    eta: float | None = None  # When the Job should finish. Wall.
-    deadline: float | None = None  # Wall.
-    item_duration: float | None = None
-    needs: Mapping[str, Stage] | None = None  # The goal of each of `queues` that has data, by its name.
-
-    @property
-    def workers(self) -> int:
-        return self.stages[-1].workers
+    way: str
+    size_field: str
+    mode: str | None = None  # How it shrinks, if the policy has no say in that.
+    needs_no_write: bool = False  # A number takes effect when it is decided.
+    figures: Mapping[str, int] = {}  # By the name of their metric.
 
 
 class Decision(Struct, frozen=True, gc=False):
     """The size that a target should have, with every stage that led to it."""
 
     at: float
-    demand: Demand
-    stages: tuple[Stage, ...]
+    policy: Policy
+    queue: Reading | Missing | None
+    target: Target
+    summary: Summary
+    bounds: Bounds
+    current: int
+    wanted: int  # Before the budget and the way of running had their say.
+    stages: tuple[Stage, ...]  # The goal, then each stage that changed the number.
     reason: Reason
     message: str
-    history: TargetHistory
-    conditions: tuple[Finding, ...] = ()
-    share: Share | None = None
-    idle_pods: tuple[str, ...] = ()  # Those that a shrink may remove, in the order in which they should go.
-    controller_lag: float = 0.0
-    wall_offset: float = 0.0
-    steady: bool = True
-    recheck_at: float | None = None  # A drain step falls due then, sooner than the next tick.
-    contested_until: float = 0.0
-
-    @property
-    def target(self) -> Target:
-        return self.demand.target
+    conditions: tuple[Finding, ...]
+    left_alone: bool
+    share: Share | None
+    eta: float | None  # When the Job should finish. Wall.
+    deadline: float | None  # Wall.
+    needs: Mapping[str, Stage] | None  # The goal of each of `queues` that has data, by its name.
+    wall_offset: float
 
     @property
     def desired(self) -> int:
@@ -116,18 +103,17 @@ class Decision(Struct, frozen=True, gc=False):
     @property
     def mode(self) -> str:
         """How the target shrinks."""
-        return "launch" if self.target.template is not None else self.demand.policy.mode.value
+        return self.summary.mode or self.policy.mode.value
 
     @property
     def changes_target(self) -> bool:
-        return self.stages[-1].workers != self.demand.target.spec_size
+        return self.stages[-1].workers != self.target.size
 
     def follows_cap(self, size: int) -> bool:
         """Whether that size only tidies up: a Job runs no more pods than it has completions left."""
-        cap = self.demand.bounds.cap
-        return cap is not None and cap <= size < self.target.spec_size
+        cap = self.bounds.cap
+        return cap is not None and cap <= size < self.target.size
 
     @property
     def missing(self) -> Missing | None:
-        queue = self.demand.queue
-        return queue.gap if isinstance(queue, Reading) else queue
+        return self.queue.gap if isinstance(self.queue, Reading) else self.queue

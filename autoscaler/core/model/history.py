@@ -1,11 +1,15 @@
 """What one decision about a target hands to the next."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from autoscaler.core.model.gates import Admission
-from autoscaler.core.model.launching import LaunchHistory
+from autoscaler.core.model.now import Now
 
 RATE_PERIOD = 60.0
+
+
+class Memory(Struct, frozen=True, gc=False):
+    """What one way of running workers remembers of a target. Each has a type of its own."""
 
 
 class TargetHistory(Struct, frozen=True, gc=False):
@@ -16,9 +20,8 @@ class TargetHistory(Struct, frozen=True, gc=False):
     # at which it was superseded. A goal that stands needs no entry, so skipped decisions lose nothing.
     peaks: tuple[tuple[int, float], ...] = ()
     troughs: tuple[tuple[int, float], ...] = ()
-    changes: tuple[tuple[float, int], ...] = ()  # When each recent write succeeded, and its step.
+    changes: tuple[tuple[float, int], ...] = ()  # When each recent change took effect, and its step.
     unknown_change_at: float | None = None  # A write from before this history began.
-    inherited_size: int | None = None  # What that write left.
     written: int | None = None  # What we last wrote, until someone else changes it.
     reverts: int = 0
     reverted_at: float = 0.0
@@ -28,13 +31,17 @@ class TargetHistory(Struct, frozen=True, gc=False):
     short_at: int = 0
     held_since: float | None = None  # Since when the drain has stood at `held_at`.
     held_at: int = 0
-    filling: tuple[int, int, float] | None = None  # The fewest unfilled places, of what size, and since when.
-    admission: Admission | None = None
-    launching: LaunchHistory | None = None
+    memory: Memory | None = None
 
-    def recent_changes(self, now: float) -> list[tuple[float, int]]:
-        return [(at, step) for at, step in self.changes if now - at < RATE_PERIOD]
+    def recent_steps(self, now: Now) -> list[int]:
+        return [step for at, step in self.changes if not now.reached(at + RATE_PERIOD)]
 
-    def is_inherited(self, now: float) -> bool:
+    def with_change(self, step: int, at: float) -> "TargetHistory":
+        if not step:
+            return self
+        recent = [change for change in self.changes if at - change[0] < RATE_PERIOD]
+        return replace(self, changes=(*recent, (at, step)))
+
+    def is_inherited(self, now: Now) -> bool:
         """Whether the last minute may hold writes that this history does not know of."""
-        return self.unknown_change_at is not None and now - self.unknown_change_at < RATE_PERIOD
+        return self.unknown_change_at is not None and not now.reached(self.unknown_change_at + RATE_PERIOD)

@@ -31,7 +31,7 @@ class Missing(Struct, frozen=True, gc=False, tag=True):
 
 
 # An empty tuple is a successful query that matched nothing.
-Answer = tuple[Series, ...] | Missing
+QueryResult = tuple[Series, ...] | Missing
 
 
 class Reading(Struct, frozen=True, gc=False, tag=True):
@@ -120,8 +120,7 @@ def says_the_same(one: Reading | Missing | None, other: Reading | Missing | None
             and one.throughput == other.throughput
             and one.in_flight_by_pod == other.in_flight_by_pod
             and one.gap == other.gap
-            and one.stale_pods == other.stale_pods
-            and (one.pod_dates is None) == (other.pod_dates is None)
+            and one.pod_dates is other.pod_dates is None  # A pod's series is judged by its age.
             and all(says_the_same(a, b) for (_, a), (_, b) in zip(one.parts, other.parts, strict=False))
         )
     return one == other
@@ -130,7 +129,7 @@ def says_the_same(one: Reading | Missing | None, other: Reading | Missing | None
 _Index = Mapping[str | None, Sequence[Series]] | Missing
 
 
-class Answers:
+class QueryRound:
     """One round of a policy's queries, from which each of its queues takes a reading."""
 
     def __init__(
@@ -138,10 +137,10 @@ class Answers:
         queue: QueueSpec,
         read_at: float,
         *,
-        depth: Answer,
-        in_flight: Answer | None = None,
-        throughput: Answer | None = None,
-        heartbeat: Answer | None = None,
+        depth: QueryResult,
+        in_flight: QueryResult | None = None,
+        throughput: QueryResult | None = None,
+        heartbeat: QueryResult | None = None,
         sample_age: float | None = None,
         pod_ages: Mapping[str, float] | None = None,
     ) -> None:
@@ -184,7 +183,7 @@ class Answers:
             stale_pods=frozenset(pod for pod, age in ages.items() if age > limit),
         )
 
-    def _index(self, field: str, answer: Answer) -> _Index:
+    def _index(self, field: str, answer: QueryResult) -> _Index:
         if isinstance(answer, Missing):
             return Missing(answer.reason, f"queue.{field}: {answer.detail}")
         label = self._queue.series_label
@@ -229,7 +228,7 @@ def _checked(field: str, value: float) -> float | Missing:
     return Missing(Reason.INVALID_VALUE, f"queue.{field} gave {'NaN' if math.isnan(value) else f'{value:g}'}")
 
 
-def _check_heartbeat(answer: Answer) -> Missing | None:
+def _check_heartbeat(answer: QueryResult) -> Missing | None:
     if isinstance(answer, Missing):
         return Missing(answer.reason, f"queue.heartbeat: {answer.detail}")
     if not answer:

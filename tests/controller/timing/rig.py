@@ -37,13 +37,14 @@ class Rig:
         self._watches = []
         self._versions = itertools.count(1)
         self._config = config
+        self.namespace = "team"  # Of the objects that are made next.
         self.mark()
 
     @contextlib.asynccontextmanager
     async def running(self):
         log = make_log(LogLevel.INFO, LogFormat.JSON, self.log)
         supervisor = Supervisor(log, self.metrics)
-        settings = ControllerSettings(config=self._config, watch_namespaces=("team",))
+        settings = ControllerSettings(config=self._config, watch_namespaces=("team", "other"))
         reloader = ConfigReloader(settings, self.metrics, log)
         await reloader.aclose()
         reloader.clients["default"] = self
@@ -116,15 +117,16 @@ class Rig:
 
     def delete(self, resource, name):
         gone = self._objects[resource].pop(name)
-        for watch in self._watches_of(resource):
+        for watch in self._watches_of(resource, gone):
             watch.on_delete(gone["metadata"]["uid"], None)
 
-    def watch(self, _client, resource, into, *_, on_change, on_delete, on_current, **__):
+    def watch(self, _client, resource, into, namespace, *_, on_change, on_delete, on_current, **__):
         """In place of `kube.Watch`."""
 
         async def run():
             for item in self._objects[resource].values():
-                on_change(msgspec.convert(item, into))
+                if item["metadata"]["namespace"] == namespace:
+                    on_change(msgspec.convert(item, into))
             watch.synced.is_set, watch.current = (lambda: True), True
             self._watches.append(watch)
             on_current()
@@ -137,7 +139,7 @@ class Rig:
             resource=resource, into=into, on_change=on_change, on_delete=on_delete, run=run, current=False
         )
         watch.synced, watch.last_error = SimpleNamespace(is_set=lambda: False), None
-        watch.version = None
+        watch.version, watch.namespace = None, namespace
         watch.expect_change = lambda _: None
         return watch
 
@@ -166,18 +168,19 @@ class Rig:
     def _put(self, resource, name, body, **metadata):
         first = {
             "name": name,
-            "namespace": "team",
+            "namespace": self.namespace,
             "uid": f"{resource.plural}/{name}",
             "creationTimestamp": self._stamp(),
         }
         old = self._objects[resource].get(name, {"metadata": first})["metadata"]
         item = {"metadata": old | metadata | {"resourceVersion": str(next(self._versions))}, **body}
         self._objects[resource][name] = item
-        for watch in self._watches_of(resource):
+        for watch in self._watches_of(resource, item):
             watch.on_change(msgspec.convert(item, watch.into))
 
-    def _watches_of(self, resource):
-        return [watch for watch in self._watches if watch.resource == resource]
+    def _watches_of(self, resource, item):
+        scope = resource, item["metadata"]["namespace"]
+        return [watch for watch in self._watches if (watch.resource, watch.namespace) == scope]
 
     def _stamp(self):
         return datetime.fromtimestamp(int(self.clock.now() + self.clock.wall_offset()), UTC).isoformat()

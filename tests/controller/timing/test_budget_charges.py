@@ -199,7 +199,7 @@ async def test_a_deadline_with_no_share_has_no_eta_and_a_warning_that_names_the_
     await rig.start(claim("due", budget={"priority": -1}, goal={"finishWithin": "1h"}, worker=hint), "due")
     await rig.advance(0.3)
 
-    assert rig.report("due").decision.demand.eta is None
+    assert rig.report("due").decision.eta is None
     [warning] = [text for reason, text in rig.events if reason == "DeadlineAtRisk"]
     assert "budget pool allows 0" in warning
     assert "max" not in warning
@@ -214,7 +214,7 @@ async def test_the_eta_is_for_the_share(rig, within, at_risk):
 
     decision = rig.report("b").decision
     assert decision.desired == 1
-    assert decision.demand.eta - decision.wall_offset - decision.at > 1000 * 10
+    assert decision.eta - decision.wall_offset - decision.at > 1000 * 10
     assert any("budget pool allows 1" in each.message for each in decision.conditions) == at_risk
 
 

@@ -7,15 +7,15 @@ from tests.support.policies import quick_policy
 GONE = "2030-01-01T00:00:00Z"
 
 
-async def measure_lag(rig, lag):
+async def measure_lag(rig, lag, name="other"):
     """A pod of a calm Job gets ready, and is counted a batch period after the Job controller sees that."""
-    rig.busy_job(1, "other")
-    await rig.start(quick_policy("other", "depth", min=1), "other")
-    rig.pod("other-1", "Pending")
+    rig.busy_job(1, name)
+    await rig.start(quick_policy(name, "depth", min=1), name)
+    rig.pod(f"{name}-1", "Pending")
     await rig.advance(5)
-    rig.pod("other-1")
+    rig.pod(f"{name}-1")
     await rig.advance(lag + 1)
-    rig.job("other", status={"active": 2, "ready": 2})
+    rig.job(name, status={"active": 2, "ready": 2})
 
 
 async def draining(rig, pods=4, *, lag=None, **policy):
@@ -33,6 +33,18 @@ async def test_the_step_comes_just_after_the_lag_once_that_is_measured(rig, lag,
     rig.pod("work-0", "Succeeded")
     await rig.advance(5)
     assert rig.writes == ([(moment, "work", 3)] if moment else [])
+
+
+async def test_another_tenants_slow_job_does_not_move_the_step(rig):
+    await draining(rig, lag=0)
+    rig.namespace = "other"
+    await measure_lag(rig, 20, "slow")
+    assert rig.services.lag_in("other") == pytest.approx(20)
+
+    rig.mark()
+    rig.pod("work-0", "Succeeded")
+    await rig.advance(5)
+    assert rig.writes == [(40, "work", 3)]
 
 
 async def test_so_it_does_when_an_earlier_event_has_started_the_timer(rig):

@@ -103,6 +103,7 @@ async def test_a_quiet_queue_is_not_decided_again(rig):
     rig.busy_job(3)
     rig.values["depth"] = 3
     await rig.start(quick_policy("work", "depth"))
+    await rig.advance(40)  # Until a sample is from after the pods' warm-up.
     decision = rig.report("work").decision
 
     await rig.advance(600)

@@ -1,14 +1,15 @@
 """A template's Jobs and pods, as two watches report them in any order."""
 
 import gc
+from types import FunctionType, ModuleType
 
 import msgspec
 import pytest
 
 from autoscaler import kube
 from autoscaler.controller.cluster.pod_record import PodRecord
-from autoscaler.controller.kinds.template_jobs import WorkerJob
-from autoscaler.core.model.observation import Finish
+from autoscaler.core.model.workers import Finish
+from autoscaler.core.ways.launched.model import WorkerJob
 from tests.support import cronjob
 from tests.support.policies import quick_policy
 
@@ -146,11 +147,12 @@ async def test_a_job_that_waits_to_retry_holds_up_no_other_and_no_new_template(r
 
 async def test_a_long_backlog_leaves_no_memory_no_events_and_no_alarm_behind(rig, templates):
     def kept():
-        gc.collect()
-        holders = (each.values() for each in gc.get_objects() if isinstance(each, dict))
-        return sum(
-            isinstance(value, (WorkerJob, PodRecord, Finish)) for values in holders for value in list(values)
-        )
+        seen, frontier = {}, [rig.config_maps]
+        for each in frontier:
+            if id(each) not in seen and not isinstance(each, type | ModuleType | FunctionType):
+                seen[id(each)] = each
+                frontier += gc.get_referents(each)
+        return sum(isinstance(each, WorkerJob | PodRecord | Finish) for each in seen.values())
 
     rig.values["depth"] = 10_000
     await templates.start("work", fields={"max": 2, "interval": "5s"})
@@ -177,4 +179,4 @@ async def test_turning_launch_off_and_on_changes_the_target(rig, templates):
     assert list(rig.config_maps.namespaces["team"].reports()) == []
 
     await templates.start()
-    assert (rig.report("work").decision.target.current, len(templates.names)) == (1, 1)
+    assert (rig.report("work").decision.current, len(templates.names)) == (1, 1)

@@ -21,7 +21,8 @@ def moments(rig):
 
 
 def reasons(rig):
-    return [reason for reason, _ in rig.events]
+    """Nothing makes pods here."""
+    return [reason for reason, _ in rig.events if reason != "PodsNotCreated"]
 
 
 async def test_failures_are_tried_again_after_doubling_pauses_up_to_30_s_and_told_once(rig):

@@ -12,14 +12,13 @@ import random
 from typing import NamedTuple
 
 from autoscaler.core.decide import decide
-from autoscaler.core.model.actions import OpenGates, Recount, Resize
-from autoscaler.core.model.gates import GatedPod, Gates
+from autoscaler.core.model.actions import Resize
 from autoscaler.core.model.history import TargetHistory
-from autoscaler.core.model.observation import JobFacts, Observation, Target, Workers
+from autoscaler.core.model.observation import JobFacts, Observation, Target
 from autoscaler.core.model.readings import Reading
-from autoscaler.core.model.traits import JOB
+from autoscaler.core.model.workers import Workers
 from autoscaler.core.plan import History
-from autoscaler.core.shrink import gate
+from autoscaler.core.ways.gated.model import GatedPod, Gates, OpenGates, Recount, after_recount
 from autoscaler.policy import Annotations
 from tests.support.deciding import policy_of
 
@@ -97,17 +96,16 @@ def _decide(job, pods, admission, goal):
     states = [pod.state for pod in pods]
     target = Target(
         "job",
-        JOB,
+        Gates(shut, len(others), max(others, default=0)),
         "job",
         job.parallelism,
         Workers(unscheduled=states.count(OPEN), running_since=(0.0,) * states.count(READY)),
-        JobFacts(1000, active=job.active, ready=job.ready, gated=True),
+        JobFacts(1000, active=job.active, ready=job.ready),
         Annotations(pinned=goal),
-        gates=Gates(job.parallelism, shut, len(others), max(others, default=0)),
     )
-    history = History({"job": TargetHistory(0, admission=admission)})
+    history = History({"job": TargetHistory(0, memory=admission)})
     plan = decide(POLICY, Observation(Reading(100, 0, 0), (target,)), history, 0)
-    return plan.history.targets["job"].admission, tuple(plan.actions)
+    return plan.history.targets["job"].memory, tuple(plan.actions)
 
 
 class Model:
@@ -254,7 +252,7 @@ class Model:
 
     def _resize(self, world, before, size):
         world = self._write(world, "job", world.job._replace(parallelism=size))
-        admission = gate.after_gated_resize(world.admission, self._resizes[before, size])
+        admission = self._resizes[before, size].landed(TargetHistory(0, memory=world.admission), 0).memory
         sync = world.sync and _with_conflict(world.sync, world.job)
         return world._replace(admission=admission, our_job=world.our_job[-1:], sync=sync)
 
@@ -267,7 +265,8 @@ class Model:
         listed = set(world.pods)
         behind = next(n for n, pods in enumerate(world.our_pods) if listed <= set(pods))
         return world._replace(
-            admission=gate.after_recount(world.admission, *counts), our_pods=world.our_pods[behind:]
+            admission=after_recount(TargetHistory(0, memory=world.admission), *counts).memory,
+            our_pods=world.our_pods[behind:],
         )
 
 

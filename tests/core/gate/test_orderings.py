@@ -4,8 +4,8 @@ from collections import defaultdict
 
 import pytest
 
-from autoscaler.core.model.gates import Admission, Answer
-from autoscaler.core.shrink import gate
+from autoscaler.core.ways.gated import way
+from autoscaler.core.ways.gated.model import Admission, Lowering
 from tests.core.gate.model import GATED, READY, LossError, Model, Scenario, explore, wander
 
 THEIR_PODS, OUR_PODS = frozenset({"their_pods"}), frozenset({"our_pods"})
@@ -72,8 +72,8 @@ def test_no_ordering_leaves_a_pod_gated_for_good(scenario):
         ("_spare_pods", lambda gates, opening, _: len(gates.shut) - opening, LATE_CACHE),
         ("_spare_pods", lambda gates, opening, _: len(gates.shut) - opening, QUOTA),
         ("_is_answered", lambda *_: True, LATE_CACHE),
-        ("_is_answered", lambda admission, _: admission.answer is Answer.RECOUNTED, LATE_CACHE),
-        ("Admission", lambda *sizes: Admission(*sizes, Answer.COMPLETE), FAILOVER),
+        ("_is_answered", lambda admission, _: admission.lowering is Lowering.RECOUNTED, LATE_CACHE),
+        ("Admission", lambda *sizes: Admission(*sizes, Lowering.COMPLETE), FAILOVER),
     ],
     ids=[
         "any gated pod may go",
@@ -84,7 +84,7 @@ def test_no_ordering_leaves_a_pod_gated_for_good(scenario):
     ],
 )
 def test_the_loss_is_found_when_a_rule_is_taken_out(monkeypatch, rule, without_it, scenario):
-    monkeypatch.setattr(gate, rule, without_it)
+    monkeypatch.setattr(way, rule, without_it)
 
     with pytest.raises(LossError, match=r"it deletes p\d$"):
         explore(Model(scenario))

@@ -6,11 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from autoscaler.core.decide import decide
-from autoscaler.core.model.observation import Finish, JobFacts, Observation, Target, Workers
+from autoscaler.core.model.observation import JobFacts, Observation, Target
 from autoscaler.core.model.readings import MAX_VALUE, Reading
-from autoscaler.core.model.traits import JOB
+from autoscaler.core.model.workers import Finish, Workers
 from autoscaler.core.plan import History
 from autoscaler.policy import parse_policy
+from tests.support.deciding import JOB
 
 START = 1e9
 POLICIES = [
@@ -54,6 +55,6 @@ def test_the_number_is_always_within_bounds_and_the_eta_a_time_to_come(policy, c
         observation = Observation(Reading(depth, now, now - 1, busy, throughput), (target,))
         plan = decide(policy, observation, history, now)
         (decision,), history = plan.decisions, plan.history
-        size, eta = decision.desired, decision.demand.eta
+        size, eta = decision.desired, decision.eta
         assert 0 <= size <= 50
         assert eta is None or now <= eta < math.inf

@@ -4,10 +4,10 @@ import pytest
 from msgspec.structs import replace
 
 from autoscaler.core.goals.estimates.holders import USUAL_WARM_UP
-from autoscaler.core.model.gates import Gates
-from autoscaler.core.model.observation import Finish, Workers
 from autoscaler.core.model.readings import Reading, combined
 from autoscaler.core.model.reasons import Reason
+from autoscaler.core.model.workers import Finish, Workers
+from autoscaler.core.ways.gated.model import Gates
 from autoscaler.policy import parse_policy
 from autoscaler.simulator import Item, Settings, simulate
 from tests.support.deciding import START, Loop, deployment_target, job_target, policy_of, running
@@ -26,7 +26,7 @@ def started(*times, **fields):
 
 
 def busy_job(count, gated=False):
-    return job_target(count, started=count, gates=Gates(count, others=count) if gated else None)
+    return job_target(count, started=count, observed=Gates(others=count) if gated else None)
 
 
 def two_queues(urgent, bulk, more=""):
@@ -147,7 +147,7 @@ def test_new_pods_count_once_the_queue_has_emptied_or_they_have_had_time():
     assert [sample(loop, depth, after=1) for depth in (4, 0, 2)] == [4, 4, 6]
 
     loop = Loop(policy_of(), job_target(1, workers=started(START)))
-    assert (sample(loop, 1), loop.decision.steady) == (1, False)
+    assert (sample(loop, 1), loop.plan.is_settled) == (1, False)
     assert sample(loop, 1, after=USUAL_WARM_UP) == 2
 
 

@@ -8,14 +8,15 @@ import pytest
 from autoscaler.core.decide import decide
 from autoscaler.core.goals.due import next_time_of_day
 from autoscaler.core.goals.estimates.durations import Runs, add_runs, age_groups, fit
-from autoscaler.core.model.observation import JobFacts, JobPhase, Observation, Target, Workers
+from autoscaler.core.model.observation import JobFacts, JobPhase, Observation, Target
 from autoscaler.core.model.readings import Missing, Reading
 from autoscaler.core.model.reasons import Reason
-from autoscaler.core.model.traits import JOB
+from autoscaler.core.model.workers import Workers
 from autoscaler.core.plan import History
 from autoscaler.policy import Annotations, parse_policy
 from autoscaler.simulator import simulate
 from autoscaler.simulator.arrivals.patterns import Pattern, generate
+from tests.support.deciding import JOB
 
 START = 1e9
 HINTS = "worker: {itemDuration: 59, startup: 0}"
@@ -41,15 +42,15 @@ def conditions(decided):
 def test_a_hint_gives_the_fewest_workers_that_keep_the_margin():
     decided = decision(policy())
     # 1,000 minutes of work in 54 minutes are 18.5 workers.
-    assert (decided.desired, decided.reason, decided.steady) == (19, Reason.DEADLINE, False)
-    assert decided.demand.deadline == START + 3600
-    assert 3000 < decided.demand.eta - START <= 3240
+    assert (decided.desired, decided.reason) == (19, Reason.DEADLINE)
+    assert decided.deadline == START + 3600
+    assert 3000 < decided.eta - START <= 3240
     assert decided.message.startswith("1000 items left at 59s each and 1s to start: 19 workers take 5")
 
 
 def test_with_no_evidence_it_runs_at_max():
     decided = decision(policy(extra=""))
-    assert (decided.desired, decided.reason, decided.demand.eta) == (200, Reason.NO_EVIDENCE, None)
+    assert (decided.desired, decided.reason, decided.eta) == (200, Reason.NO_EVIDENCE, None)
 
 
 def test_a_finished_job_teaches_the_next():
@@ -76,8 +77,8 @@ def test_the_annotation_overrides_the_policy_but_not_kubernetes():
 
 def test_under_another_goal_the_annotation_sizes_and_active_deadline_only_warns():
     plain = decision(policy(**RATIO))
-    assert (plain.desired, plain.demand.deadline) == (10, None)
-    assert plain.demand.eta - START == pytest.approx(6000, rel=0.05)
+    assert (plain.desired, plain.deadline) == (10, None)
+    assert plain.eta - START == pytest.approx(6000, rel=0.05)
     assert decision(policy(**RATIO), due=START + 3600).desired == 19
     warned = decision(policy(**RATIO), active_deadline=200)
     assert (warned.desired, conditions(warned)) == (10, [Reason.DEADLINE_AT_RISK])

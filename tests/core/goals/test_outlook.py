@@ -4,9 +4,10 @@ import pytest
 from msgspec.structs import replace
 
 from autoscaler.core.goals.wording import span
-from autoscaler.core.model.gates import Gates
-from autoscaler.core.model.observation import JobFacts, JobPhase, Workers
+from autoscaler.core.model.observation import JobFacts, JobPhase
 from autoscaler.core.model.reasons import Reason
+from autoscaler.core.model.workers import Workers
+from autoscaler.core.ways.gated.model import Gates
 from tests.support.deciding import OUTAGE, START, Loop, job_target, policy_of
 
 ONE_POD = Workers(running_since=(START,), ready=1)
@@ -32,7 +33,7 @@ def test_an_eta_needs_items_to_rest_on(completions, queue, hours):
     policy = policy_of(worker={"itemDuration": 59, "startup": 0.001}, max=1)
     loop = Loop(policy, job_target(1, workers=ONE_POD, completions=completions))
     loop.step(queue, after=0)
-    eta = loop.decision.demand.eta
+    eta = loop.decision.eta
     assert (eta and round((eta - START) / 3600)) == hours
 
 
@@ -41,23 +42,23 @@ def test_a_job_whose_pods_do_not_come_has_no_eta():
     loop = Loop(policy_of(worker={"itemDuration": 60}, max=2), job_target(2, workers=workers, completions=9))
     loop.step(9)
     loop.step(9, after=10)
-    assert (loop.decision.reason, loop.decision.demand.eta) == (Reason.UNSCHEDULABLE, None)
+    assert (loop.decision.reason, loop.decision.eta) == (Reason.UNSCHEDULABLE, None)
 
 
 def test_a_long_span_is_told_in_days():
     assert (span(239 * 3600), span(78835 * 3600)) == ("239h", "3285d")
 
 
-@pytest.mark.parametrize("gates", [None, Gates(0)])
+@pytest.mark.parametrize("gates", [None, Gates()])
 def test_a_parked_job_is_warned_of_its_active_deadline(gates):
     job = JobFacts(100, started_at=START - 3600, active_deadline=3 * 3600)
-    loop = Loop(policy_of(), job_target(0, job=job, gates=gates))
+    loop = Loop(policy_of(), job_target(0, job=job, observed=gates))
     loop.step(0, after=0)
     assert "will fail it in 2h" in conditions(loop)[Reason.PARKED_WITH_DEADLINE]
     loop.step(1)
     assert conditions(loop) == {}
 
     for harmless in (replace(job, active_deadline=None), replace(job, phase=JobPhase.SUSPENDED)):
-        loop = Loop(policy_of(), job_target(0, job=harmless, gates=gates))
+        loop = Loop(policy_of(), job_target(0, job=harmless, observed=gates))
         loop.step(0)
         assert Reason.PARKED_WITH_DEADLINE not in conditions(loop)

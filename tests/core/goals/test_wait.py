@@ -1,17 +1,20 @@
+import re
+
 import msgspec
 import pytest
 
 from autoscaler.core.decide import decide
 from autoscaler.core.goals.estimates.learning import Learned
 from autoscaler.core.goals.staffing import standing_workers
-from autoscaler.core.model.observation import ENDLESS, JobFacts, Observation, Target, Workers
+from autoscaler.core.model.observation import ENDLESS, JobFacts, Observation, Target
 from autoscaler.core.model.readings import Missing, Reading
 from autoscaler.core.model.reasons import Reason
-from autoscaler.core.model.traits import JOB, REPLICA_SET
+from autoscaler.core.model.workers import Workers
 from autoscaler.core.plan import History
 from autoscaler.policy import parse_policy
 from autoscaler.simulator import Item, Settings, simulate
 from autoscaler.simulator.arrivals.patterns import Pattern, generate
+from tests.support.deciding import JOB, REPLICA_SET
 
 NOW = 1e9
 PATIENT = Settings(grace=7200)
@@ -40,10 +43,15 @@ def play(observations, rules=None):
     return decisions, history
 
 
-def test_an_idle_system_is_steady_until_one_item_starts_one_worker():
-    (idle, woken), _ = play([seen(0, 0), seen(86400, 1)])
-    assert (idle.desired, idle.reason, idle.steady) == (0, Reason.QUEUE_EMPTY, True)
-    assert (woken.desired, woken.steady) == (1, False)
+def test_an_idle_system_is_settled_until_one_item_starts_one_worker():
+    idle = decide(policy(), seen(0, 0), History(), NOW + 1)
+    woken = decide(policy(), seen(86400, 1), idle.history, NOW + 86401)
+    assert (idle.decisions[0].desired, idle.decisions[0].reason, idle.is_settled) == (
+        0,
+        Reason.QUEUE_EMPTY,
+        True,
+    )
+    assert (woken.decisions[0].desired, woken.is_settled) == (1, False)
 
 
 def test_items_that_end_a_long_quiet_are_not_taken_to_be_old():
@@ -156,7 +164,8 @@ def test_a_change_in_duration_is_followed(rules, factor):
     result = simulate(changed, rules, PATIENT, on_decision=decisions.append)
     later = next(decision for decision in decisions if decision.at - PATIENT.start > 4500)
     assert result.scores.within_goal >= 0.99
-    assert later.demand.item_duration == pytest.approx(45 * factor, rel=0.25)
+    minutes, seconds = re.search(r"(?:(\d+)m)?(?:(\d+)s)? an item", later.message).groups(0)
+    assert 60 * int(minutes) + int(seconds) == pytest.approx(45 * factor, rel=0.25)
 
 
 def test_start_up_time_is_measured_and_replaces_the_hint():

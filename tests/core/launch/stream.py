@@ -4,12 +4,11 @@ import math
 from dataclasses import dataclass
 
 from autoscaler.core.decide import decide
-from autoscaler.core.model.actions import Launch
-from autoscaler.core.model.launching import Template
-from autoscaler.core.model.observation import Finish, Observation, Target, Workers
+from autoscaler.core.model.observation import Observation, Target
 from autoscaler.core.model.readings import Reading
-from autoscaler.core.model.traits import TEMPLATE
+from autoscaler.core.model.workers import Finish, Workers
 from autoscaler.core.plan import History
+from autoscaler.core.ways.launched.model import Launch, Template
 from autoscaler.policy import NO_ANNOTATIONS
 from tests.support.deciding import OUTAGE, policy_of
 
@@ -99,9 +98,7 @@ class Stream:
             launched_at=self.launches[-1] if self.launches else -math.inf,
             exits_known_since=min(self.exits[-1].at, self.now - REMEMBERED) if self.exits else -math.inf,
         )
-        target = Target(
-            "t", TEMPLATE, "render", len(self.pods), workers, annotations=self.annotations, template=template
-        )
+        target = Target("t", template, "render", len(self.pods), workers, annotations=self.annotations)
         plan = decide(self.policy, Observation(self._reading, (target,)), self.history, self.now)
         (self.decision,), self.history = plan.decisions, plan.history
         self.reasons |= self.conditions

@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from autoscaler.core.model.observation import Observation, Workers, is_one_item
+from autoscaler.core.model.observation import Observation, is_one_item
 from autoscaler.core.model.readings import Reading
+from autoscaler.core.model.workers import Workers
 from autoscaler.policy import Combine, NamedQueueSpec, Policy
 
 _Known = list[tuple[NamedQueueSpec, Reading]]
@@ -34,17 +35,19 @@ def divide(policy: Policy, observation: Observation, current: int = 0) -> Iterat
     known = [(q, reading) for q in policy.queues if isinstance(reading := readings.get(q.name), Reading)]
     # Only a wait goal looks at the workers.
     divides = policy.combine is Combine.SUM and any(queue.goal.max_wait for queue, _ in known)
-    crews = _crews(policy, observation, known, current) if divides and observation.targets else None
+    divided = (
+        _workers_of_each(policy, observation, known, current) if divides and observation.targets else None
+    )
     for index, (queue, reading) in enumerate(known):
         seen, size = replace(observation, queue=reading), current
-        if crews is not None:
-            workers, size = crews[index]
+        if divided is not None:
+            workers, size = divided[index]
             like = min(observation.targets, key=lambda target: is_one_item(policy, target))
-            seen = replace(seen, targets=(replace(like, current=size, workers=workers),), departed=())
+            seen = replace(seen, targets=(replace(like, workers=workers),), departed=())
         yield Part(queue.name, policy.for_queue(queue), reading, seen, size)
 
 
-def _crews(
+def _workers_of_each(
     policy: Policy, observation: Observation, known: _Known, current: int
 ) -> list[tuple[Workers, int]]:
     pods = [target.workers for target in observation.targets]

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from autoscaler.core.model.observation import Observation, Target, is_one_item
 from autoscaler.core.model.readings import Reading, each_reading, whole
+from autoscaler.core.model.workers import Workers
 from autoscaler.policy import Combine, Policy
 
 # From running to its first item. A slower worker says so by a readiness probe, or by `worker.startup`.
@@ -32,10 +33,10 @@ NO_HOLDERS = Holders()
 def follow_holders(policy: Policy, holders: Holders, observation: Observation, startup: float) -> Holders:
     """`startup` is as measured, from a pod's creation to running."""
     queue = observation.queue
-    if not isinstance(queue, Reading) or not any(t.runs_jobs for t in observation.targets):
+    if not isinstance(queue, Reading) or not any(t.observed.workers_exit for t in observation.targets):
         return holders
     is_empty = whole(queue) is not None and not queue.depth
-    loaded_by = queue.sampled_at - max((policy.worker.startup or 0.0) - startup, USUAL_WARM_UP)
+    loaded_by = queue.sampled_at - _warm_up(policy, startup)
     warm_by = max(holders.warm_by, queue.sampled_at if is_empty else loaded_by)
     if queue.gap is not None or not all(target.workers.known for target in observation.targets):
         return replace(holders, warm_by=warm_by)
@@ -45,7 +46,9 @@ def follow_holders(policy: Policy, holders: Holders, observation: Observation, s
     if not in_flight:
         return Holders(warm_by)
     targets = (*observation.targets, *observation.departed)
-    least = sum(_warm_pods(target, loaded_by) * _items_each(policy, target) for target in targets)
+    least = sum(
+        _warm_pods(target, loaded_by, queue.sampled_at) * _items_each(policy, target) for target in targets
+    )
     most = sum(_pods_since(target, queue.sampled_at) * _items_each(policy, target) for target in targets)
     # They are first counted on an empty queue: while items wait, a pod too many finds one.
     orphans = max(min(holders.orphans, in_flight - least), in_flight - most if is_empty else 0.0)
@@ -56,23 +59,51 @@ def follow_holders(policy: Policy, holders: Holders, observation: Observation, s
     return Holders(warm_by, orphans, holders.abandoned_at)
 
 
-def pods_at_work(holders: Holders, queue: Reading, targets: Sequence[Target]) -> int:
-    """Given that items wait: the pods that would have taken one by the sample, had they none already."""
-    return sum(_warm_pods(target, min(holders.warm_by, queue.sampled_at)) for target in targets)
+def items_held(holders: Holders, reading: Reading, targets: Sequence[Target]) -> float:
+    """How many of the targets' pods held an item when the queue was sampled.
+
+    What else is in flight was fetched ahead, is another consumer's, or was left by a dead worker.
+    """
+    at = reading.sampled_at
+    if reading.in_flight is not None:
+        running = sum(_running_by(t.workers, at) + _ended_since(t.workers, at, at) for t in targets)
+        return min(max(reading.in_flight - holders.orphans, 0), running)
+    # A warm pod would have taken one of the items that waited, had it none. On an empty queue it may be idle.
+    return sum(_warm_pods(target, min(holders.warm_by, at), at) for target in targets) if reading.depth else 0
 
 
-def is_warming_up(holders: Holders, targets: Sequence[Target]) -> bool:
-    """Whether a later sample may count more pods as at work, though it reads the same."""
-    return any(began > holders.warm_by for target in targets for began in target.workers.running_since)
+def sample_is_behind(policy: Policy, observation: Observation, startup: float) -> bool:
+    """Whether a later sample would be set against the pods differently, though it read the same."""
+    if not isinstance(observation.queue, Reading):
+        return False
+    at = observation.queue.sampled_at
+    loaded_by = at - _warm_up(policy, startup)
+    return any(
+        target.workers.ended_since(at) or _running_by(target.workers, loaded_by) < target.workers.running
+        for target in (*observation.targets, *observation.departed)
+    )
 
 
-def _warm_pods(target: Target, warm_by: float) -> int:
-    return min(sum(began <= warm_by for began in target.workers.running_since), target.workers.ready)
+def _warm_up(policy: Policy, startup: float) -> float:
+    return max((policy.worker.startup or 0.0) - startup, USUAL_WARM_UP)
+
+
+def _warm_pods(target: Target, warm_by: float, at: float) -> int:
+    workers = target.workers
+    return min(_running_by(workers, warm_by), workers.ready) + _ended_since(workers, at, warm_by)
+
+
+def _running_by(workers: Workers, moment: float) -> int:
+    return len([began for began in workers.running_since if began <= moment])
+
+
+def _ended_since(workers: Workers, at: float, running_by: float) -> int:
+    return len([end for end in workers.ended_since(at) if end.began is not None and end.began <= running_by])
 
 
 def _pods_since(target: Target, moment: float) -> int:
     workers = target.workers
-    return workers.started + workers.terminating + sum(1 for end in workers.finishes if end.at > moment)
+    return workers.started + workers.terminating + len(workers.ended_since(moment))
 
 
 def _items_each(policy: Policy, target: Target) -> float:

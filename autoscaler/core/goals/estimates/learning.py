@@ -39,7 +39,9 @@ class Learned(Struct, frozen=True, gc=False):
     own_pods: frozenset[str] = frozenset()  # Those in a per-pod inFlight that have been the targets' own.
 
 
-def learn(policy: Policy, learned: Learned, observation: Observation, now: float) -> Learned:
+def learn(
+    policy: Policy, learned: Learned, observation: Observation, own_pods: frozenset[str], now: float
+) -> Learned:
     targets, hint = observation.targets, policy.worker.item_duration
     startup, spread, startups = learned.startup, learned.startup_spread, learned.startups
     lengths: list[float] = []
@@ -94,6 +96,7 @@ def learn(policy: Policy, learned: Learned, observation: Observation, now: float
         queue_jobs=queue_jobs,
         holders=follow_holders(policy, learned.holders, observation, startup),
         waits=waits,
+        own_pods=own_pods,
     )
     return _follow_each(policy, learned, observation) if policy.queues else learned
 

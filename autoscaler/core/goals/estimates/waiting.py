@@ -8,8 +8,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from autoscaler.core.model.observation import Finish, Observation
+from autoscaler.core.model.observation import Observation
 from autoscaler.core.model.readings import Reading, whole
+from autoscaler.core.model.workers import Finish
 
 
 class Wait(NamedTuple):
@@ -82,9 +83,9 @@ def _pods(waits: Sequence[Wait], observation: Observation) -> list[_PodSpan]:
     by_start = defaultdict(list)
     for wait in sorted(waits):
         by_start[wait.began].append(wait)
-    crews = [target.workers for target in observation.targets]
-    running = [(began, None) for workers in crews for began in workers.running_since]
-    ends = sorted((end for workers in crews for end in workers.finishes), key=lambda end: -end.at)
+    pod_sets = [target.workers for target in observation.targets]
+    running = [(began, None) for workers in pod_sets for began in workers.running_since]
+    ends = sorted((end for workers in pod_sets for end in workers.finishes), key=lambda end: -end.at)
     ended = [(end.began, end) for end in ends if end.began is not None]
     return [
         _PodSpan(began, end, by_start[began].pop() if by_start.get(began) else None)

@@ -1,0 +1,109 @@
+"""A target's pods, as the rules see them. Times are on the observer's monotonic clock."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from enum import StrEnum
+from operator import attrgetter
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+END_TIME = attrgetter("at")
+
+
+class Finish(Struct, frozen=True, gc=False):
+    """A pod that ended by itself, lately."""
+
+    at: float
+    began: float | None = None
+    succeeded: bool = True
+    acknowledged: bool = True  # The Job controller has seen it end.
+    pod: str = ""
+    owner: str = ""
+
+
+class PodStage(StrEnum):
+    """How far a pod has got, in the order in which Kubernetes removes pods."""
+
+    UNSCHEDULED = "unscheduled"
+    STARTING = "starting"
+    RUNNING = "running"
+    READY = "ready"
+
+
+class PodFacts(Struct, frozen=True, gc=False):
+    """One pod that has not ended."""
+
+    name: str
+    stage: PodStage
+    running_since: float | None = None
+    owner: str = ""  # The UID of its controller: a Deployment in mid-rollout has several.
+    crashed: bool = False  # It has run, and now none of its containers does.
+    created_at: float = 0.0  # Or when it was let through to the scheduler.
+    unschedulable: bool = False
+    trouble: str | None = None  # Why a container cannot run.
+    restarted_at: float | None = None  # After its last crash.
+
+
+class Workers(Struct, frozen=True, gc=False):
+    """The pods that may work. Terminating ones are in no other count."""
+
+    unscheduled: int = 0
+    starting: int = 0  # Bound to a node, not yet seen running.
+    running_since: tuple[float, ...] = ()  # One for each running pod.
+    ready: int = 0
+    terminating: int = 0
+    unschedulable: int = 0  # Those of the unscheduled that the scheduler has refused.
+    queued_since: tuple[float, ...] = ()  # When each of the other unscheduled pods appeared.
+    finishes: tuple[Finish, ...] = ()  # Oldest first.
+    last_failure: float | None = None  # Unless a pod has succeeded since, which ends a back-off.
+    # Measured since the last decision: seconds from creation to running, and from running to success.
+    startups: tuple[float, ...] = ()
+    runs: tuple[float, ...] = ()
+    names: tuple[str, ...] = ()  # Terminating ones too. Empty for a kind whose pods cannot be found.
+    pods: tuple[PodFacts, ...] = ()  # The active ones, if they can be found.
+    known: bool = True  # False while the pods cannot be listed, or the view of them may be out of date.
+
+    @property
+    def running(self) -> int:
+        return len(self.running_since)
+
+    @property
+    def started(self) -> int:
+        # A kubelet reports late, so a bound pod may already be at work.
+        return self.starting + len(self.running_since)
+
+    @property
+    def active(self) -> int:
+        return self.unscheduled + self.starting + len(self.running_since)
+
+    @property
+    def unacknowledged(self) -> list[Finish]:
+        return [end for end in self.finishes if not end.acknowledged]
+
+    @property
+    def uncounted_successes(self) -> int:
+        return len([end for end in self.finishes if not end.acknowledged and end.succeeded])
+
+    def ended_since(self, moment: float) -> tuple[Finish, ...]:
+        return self.finishes[bisect_right(self.finishes, moment, key=END_TIME) :]
+
+    def with_pods(self, active: Sequence[PodFacts], terminating: int) -> "Workers":
+        """With every count made from these pods."""
+        unscheduled = [pod for pod in active if pod.stage is PodStage.UNSCHEDULED]
+        running_since = tuple([pod.running_since for pod in active if pod.running_since is not None])
+        queued_since = tuple([pod.created_at for pod in unscheduled if not pod.unschedulable])
+        return replace(
+            self,
+            unscheduled=len(unscheduled),
+            starting=max(len(active) - len(unscheduled) - len(running_since), 0),
+            running_since=running_since,
+            ready=len([pod for pod in active if pod.stage is PodStage.READY]),
+            terminating=terminating,
+            unschedulable=len(unscheduled) - len(queued_since),
+            queued_since=queued_since,
+            pods=tuple(active),
+        )
+
+
+NO_WORKERS = Workers()

@@ -1,1 +1,0 @@
-"""How far each scale-down mode lets a target shrink."""

@@ -1,1 +1,0 @@
-"""The timed drain. README.md says how it works."""

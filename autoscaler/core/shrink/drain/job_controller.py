@@ -1,6 +1,0 @@
-"""The pace of Kubernetes' Job controller."""
-
-# How long it gathers pod events before it acts on them.
-BATCH_PERIOD = 1.0
-# A pod event brings a sync, whose status write brings another. After that no batch is under way.
-CALM_AFTER = 2.5 * BATCH_PERIOD

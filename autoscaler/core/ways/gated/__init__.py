@@ -1,0 +1,1 @@
+"""A Job whose pods start only when we open their scheduling gate."""

@@ -1,0 +1,188 @@
+"""Gated Jobs: a pod starts only when we open its gate, and `parallelism` gives up only gated pods.
+
+The Job controller deletes the pods beyond `parallelism` by its own cache, which may be late by any amount:
+unbound pods first, and of those the newest, to the second. It cannot tell a gated pod from one whose gate has
+just opened. These rules therefore read no clock and estimate no lag. tests/core/gate explores every ordering.
+
+1. Open gates, oldest first, while fewer pods are open than are wanted. Opening none is the shrink.
+2. Lower `parallelism` only by gated pods that are sure to go first (`_spare_pods`), and only to below
+   `status.active`, so that the Job controller has to answer.
+3. Then open nothing and resize nothing until it has. `status.active` at or below the size shows that it has
+   seen the size, since a status write carries the Job's version. But that count may be too low, so the pods
+   must be few enough too, in a view that a fresh list has shown to be no older.
+
+Rule 3 rests on nothing that we remember, so a new leader starts with it.
+"""
+
+from msgspec.structs import asdict, replace
+
+from autoscaler.core.budget.charges import Charge
+from autoscaler.core.model.actions import Action, Resize
+from autoscaler.core.model.decision import Decision, Stage, Step, Summary
+from autoscaler.core.model.draft import Count, Draft
+from autoscaler.core.model.now import Now
+from autoscaler.core.model.observation import Finding, JobPhase, Observation, Target
+from autoscaler.core.model.reasons import Reason
+from autoscaler.core.ways.gated.model import Admission, GatedResize, Gates, Lowering, OpenGates, Recount
+from autoscaler.core.ways.job import ResizedJob
+from autoscaler.policy import Mode, Policy
+
+# So that a long batch of patches does not put off the next decision.
+MOST_AT_ONCE = 50
+
+
+class GatedJob(ResizedJob):
+    """A worker is a pod that our gate no longer holds.
+
+    In mode drain the gate sizes the Job, and `parallelism` only follows. Otherwise, and while the Job is
+    left alone, it runs as it would without the gate: every pod up to `parallelism` is let through.
+    """
+
+    memory: Admission
+
+    def __init__(
+        self,
+        policy: Policy,
+        observation: Observation,
+        target: Target,
+        now: Now,
+        gates: Gates,
+        admission: Admission | None,
+    ) -> None:
+        size = target.size
+        admission = admission or Admission(size, size)
+        if admission.parallelism != size:
+            admission = replace(admission, workers=size, parallelism=size, lowering=Lowering.UNKNOWN)
+        if target.job.is_sealed() or _is_answered(admission, gates):  # A sealed Job deletes no pod.
+            admission = replace(admission, lowering=Lowering.COMPLETE)
+        # A gate counts as open from the moment that we decide to open it.
+        opening = [pod for pod in gates.shut if pod.name in admission.opening]
+        names = frozenset(pod.name for pod in opening)
+        if opening:
+            gates = replace(
+                gates,
+                shut=tuple(pod for pod in gates.shut if pod.name not in names),
+                others=gates.others + len(opening),
+                newest_other=max(gates.newest_other, *(pod.second for pod in opening)),
+            )
+            workers = replace(target.workers, unscheduled=target.workers.unscheduled + len(opening))
+            target = replace(target, workers=workers)
+        super().__init__(policy, observation, target, now)
+        self.memory = replace(admission, opening=names, unsure=admission.unsure & names)
+        self._gates, self._held_pods = gates, len(gates.shut)
+        self._sizes_the_job = policy.mode is Mode.DRAIN and not policy.dry_run
+        self._is_contested = False
+
+    def count(self, hold: Finding | None) -> Count:
+        if hold is not None and hold.reason is not Reason.SEALED:
+            self._sizes_the_job = False
+        if not self._sizes_the_job:
+            return super().count(hold)
+        self._when_parked = "no gate is opened"
+        # A sealed Job must run its last pods before it can end.
+        count = self._count(max(self.memory.workers, int(hold is not None)), hold)
+        return replace(count, in_use=self.target.workers.active) if self.target.workers.known else count
+
+    def charge(self, draft: Draft) -> Charge:
+        target, job, wanted = self.target, self.target.job, draft.workers
+        if draft.left_alone:  # We start only the pods at its gate.
+            at_hand = target.workers.active + self._held_pods
+            most = at_hand if target.sealed or job.manager else job.remaining
+            wanted = min(wanted, wanted if most is None else most) if self._is_running() else 0
+        fixed = draft.left_alone and not self._sizes_the_job
+        return Charge(wanted, size=0, filled_to=None, fixed=fixed, ever_resized=target.ever_resized)
+
+    def step(self, draft: Draft) -> None:
+        super().step(draft)
+        if self._sizes_the_job:
+            draft.history = draft.history.with_change(draft.workers - draft.count.current, self.now.stamp)
+        self.memory = replace(self.memory, workers=draft.workers if self._sizes_the_job else self.target.size)
+
+    def summary(self) -> Summary:
+        return Summary(
+            "a gated Job", "parallelism", None, self._sizes_the_job, {"gated_pods": self._held_pods}
+        )
+
+    def actions(self, decision: Decision) -> list[Action]:
+        if not self._sizes_the_job and (resizes := super().actions(decision)):
+            return [GatedResize(**asdict(resize)) for resize in resizes]
+        pending = self.target.pending
+        actions = [
+            action
+            for action in self._gate_actions(decision)
+            if self.now.reached(pending.retry_at if isinstance(action, Resize) else pending.pods_retry_at)
+        ]
+        for action in actions:
+            if isinstance(action, OpenGates):
+                self.memory = replace(self.memory, opening=self.memory.opening.union(action.pods))
+        return actions
+
+    def _floor(self, draft: Draft) -> Stage | None:
+        workers = self.target.workers
+        if self.policy.mode is not Mode.DRAIN or not workers.known:
+            return super()._floor(draft)
+        message = (
+            f"{draft.workers} wanted; {workers.active} pods are open, and no more start until enough finish"
+        )
+        return Stage(Step.FLOOR, workers.active, Reason.DRAINING, message)
+
+    def _give_way(self, draft: Draft, contest: Finding) -> None:
+        """The gate holds its Job to the number whatever another writer does to the size."""
+        self._is_contested = True
+        if not self._sizes_the_job:
+            super()._give_way(draft, contest)
+
+    def _is_running(self) -> bool:
+        return self.target.job.phase is JobPhase.RUNNING and not self.target.deleting
+
+    def _gate_actions(self, decision: Decision) -> list[Action]:
+        target, admission, size = self.target, self.memory, self.target.size
+        if not self._is_running() or target.job.remaining == 0 or not target.workers.known:
+            return []
+        if target.pending.lost_at is not None and target.pending.size < size:
+            # A lowering without a reply may yet land. Sent again, it settles that one way or the other.
+            return [self._set_parallelism(decision, target.pending.size)]
+
+        resizes = self._sizes_the_job and not decision.left_alone and not self._is_contested
+        allowed = wanted = size if self.policy.dry_run else decision.desired
+        if decision.share is not None and not self.policy.dry_run:
+            allowed = min(wanted, decision.share.granted)  # Even if the Job is left alone.
+        to_open = self._gates.shut[: max(min(allowed - target.workers.active, MOST_AT_ONCE), 0)]
+        if admission.lowering is not Lowering.COMPLETE:
+            has_work = bool(to_open) or (resizes and wanted != size)
+            is_due = admission.lowering is not Lowering.RECOUNTED and target.job.active <= size
+            return [Recount(decision, admission.lowering is Lowering.UNKNOWN)] if has_work and is_due else []
+
+        actions: list[Action] = []
+        if to_open or admission.unsure:
+            actions.append(OpenGates(decision, (*sorted(admission.unsure), *(pod.name for pod in to_open))))
+        if resizes and wanted > size:
+            actions.append(self._set_parallelism(decision, wanted))
+        elif resizes and self._is_at_leisure() and (lower := self._lowest_size(wanted, len(to_open))) < size:
+            actions.append(self._set_parallelism(decision, lower))
+        return actions
+
+    def _set_parallelism(self, decision: Decision, size: int) -> GatedResize:
+        removes = max(self.target.size - size, 0)
+        return GatedResize(decision, size, removes=removes, only_follows=self._sizes_the_job)
+
+    def _lowest_size(self, wanted: int, opening: int) -> int:
+        gates, job = self._gates, self.target.job
+        size = max(wanted, gates.counted - _spare_pods(gates, opening, job.ready))
+        # A pod that is stuck terminating would keep rule 3 waiting.
+        if size < min(gates.counted, job.active) and not gates.others_leaving:
+            return size
+        # The Job controller already keeps to the completions that remain.
+        return self.target.size if job.remaining is None else max(wanted, job.remaining)
+
+
+def _is_answered(admission: Admission, gates: Gates) -> bool:
+    return admission.lowering is Lowering.RECOUNTED and gates.counted <= admission.parallelism
+
+
+def _spare_pods(gates: Gates, opening: int, ready: int) -> int:
+    """The gated pods that the Job controller would delete before any open one."""
+    if not opening and ready >= gates.others:
+        return len(gates.shut)  # It counts every open pod as Ready, so it knows that they are bound.
+    newest_open = max([gates.newest_other, *(pod.second for pod in gates.shut[:opening])])
+    return sum(pod.second > newest_open for pod in gates.shut)
