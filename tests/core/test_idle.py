@@ -13,7 +13,7 @@ OLD = START - 100
 
 
 def ready(name, since=OLD, owner=""):
-    return PodFacts(name, PodStage.READY, since, revision)
+    return PodFacts(name, PodStage.READY, since, owner)
 
 
 def plan_for(kind, pods, busy, *, current=None, first_ordinal=0, **queue):
