@@ -1,6 +1,6 @@
 """Others that want to size the same target."""
 
-from autoscaler.core.demand import holds
+from autoscaler.core.ways import resizing
 from tests.support import consistently, deployment, eventually, job
 from tests.support.policies import apply_policy, quick_policy
 from tests.support.shrinking import wait_for_event
@@ -32,7 +32,7 @@ async def test_a_target_that_an_hpa_scales_gets_only_dry_runs_until_the_hpa_goes
 async def test_a_writer_that_keeps_reverting_us_is_reported_and_tried_again_later(
     api, gauges, controller, monkeypatch
 ):
-    monkeypatch.setattr(holds, "FIRST_BACKOFF", 5.0)
+    monkeypatch.setattr(resizing, "FIRST_BACKOFF", 5.0)
     gauges.set("depth", 4)
     api.create(job("work", completions=50))
     apply_policy(api, quick_policy("work", "depth"))

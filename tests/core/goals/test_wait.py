@@ -162,7 +162,7 @@ def test_a_change_in_duration_is_followed(rules, factor):
     changed = [Item(at, duration * (factor if at > 2700 else 1)) for at, duration in items]
     decisions = []
     result = simulate(changed, rules, PATIENT, on_decision=decisions.append)
-    later = next(decision for decision in decisions if decision.at - PATIENT.start > 4500)
+    later = next(d.stages[0] for d in decisions if d.at - PATIENT.start > 4500)
     assert result.scores.within_goal >= 0.99
     minutes, seconds = re.search(r"(?:(\d+)m)?(?:(\d+)s)? an item", later.message).groups(0)
     assert 60 * int(minutes) + int(seconds) == pytest.approx(45 * factor, rel=0.25)
