@@ -54,7 +54,9 @@ def job_report(name="work", depth=3):
     target = Target(name, Gates(), name, 1, job=JobFacts(completions=100))
     observation = Observation(Reading(depth, NOW, NOW, in_flight=1), (target,))
     [decision] = decide(FULL, observation, History(), NOW, Ledger(10)).decisions
-    return TargetReport("team", "Job", name, "scaling/work", replace(decision, eta=NOW + 60, deadline=NOW + 600))
+    return TargetReport(
+        "team", "Job", name, "scaling/work", replace(decision, eta=NOW + 60, deadline=NOW + 600)
+    )
 
 
 def queues_report(bulk=None):

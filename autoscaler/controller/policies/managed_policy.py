@@ -7,8 +7,8 @@ from autoscaler.controller.policies.membership import BudgetMembership
 from autoscaler.controller.policies.poller import Poller, QueueKey
 from autoscaler.controller.policies.stand_in import stand_in_for, stand_in_rank
 from autoscaler.controller.policies.versions import PolicyVersions
+from autoscaler.controller.reconcile.active_policy import ActivePolicy
 from autoscaler.controller.reconcile.budget import Budgets
-from autoscaler.controller.reconcile.mandate import Mandate
 from autoscaler.controller.reconcile.reconciler import Reconciler
 from autoscaler.controller.reconcile.target_state import TargetState
 from autoscaler.controller.runtime.services import Services
@@ -31,16 +31,16 @@ class ManagedPolicy:
         self.versions = versions
         self.namespace = versions.config_map.namespace
         self.resource: Resource | None = None  # What `target.kind` stands for, once that is known.
-        self.mandate = Mandate(services, self.namespace, versions.name)
+        self.active = ActivePolicy(services, self.namespace, versions.name)
         self._services = services
-        self.membership = BudgetMembership(self.mandate, budgets)
-        self._poller = Poller(self.mandate, self._found_no_targets)
+        self.membership = BudgetMembership(self.active, budgets)
+        self._poller = Poller(self.active, self._found_no_targets)
         self._closed = False
         self._empty_since: float | None = None
 
     @property
     def policy(self) -> Policy | None:
-        return None if self._closed else self.mandate.policy
+        return None if self._closed else self.active.policy
 
     @property
     def is_broken(self) -> bool:
@@ -61,14 +61,14 @@ class ManagedPolicy:
     def refresh(self) -> None:
         """Take up the policy's text and the operator's config as they now are."""
         self.versions.choose_version()
-        mandate, poller, policy = self.mandate, self._poller, self.versions.in_force or self._stand_in()
-        old, old_refusals, old_hold = mandate.policy, poller.refusals, mandate.hold
-        mandate.policy = policy
+        active, poller, policy = self.active, self._poller, self.versions.in_force or self._stand_in()
+        old, old_refusals, old_hold = active.policy, poller.refusals, active.hold
+        active.policy = policy
         self.membership.follow(broken=self.is_broken)
         for reconciler in poller.reconcilers.values():
-            reconciler.follow_mandate()
+            reconciler.follow_policy()
         if policy is None:
-            self.resource, mandate.informers = None, ()
+            self.resource, active.informers = None, ()
             poller.ticker.stop()
             return
         if old is None or (old.target.kind, old.target.api_version) != (
@@ -77,9 +77,9 @@ class ManagedPolicy:
         ):
             self.resource = None
         if old is not None and old.target.launch != policy.target.launch:
-            mandate.informers = ()  # Until the next rematch it holds targets of the other sort.
+            active.informers = ()  # Until the next rematch it holds targets of the other sort.
         self._apply_refusals(policy)
-        if (old, old_refusals, old_hold) == (policy, poller.refusals, mandate.hold):
+        if (old, old_refusals, old_hold) == (policy, poller.refusals, active.hold):
             return
         if old is None or old.all_queues != policy.all_queues or old_refusals != poller.refusals:
             poller.drop_readings()
@@ -88,15 +88,15 @@ class ManagedPolicy:
 
     def depend_on(self, informers: tuple[Informer[Any], ...]) -> None:
         """Called again whenever the health of one of them changes."""
-        self.mandate.informers = informers
+        self.active.informers = informers
         if informers and not self.is_broken:
             errors = [each.error for each in informers if each.error and not isinstance(each.error, Gone)]
             lasting = any(each.refused or not each.synced for each in informers)
             # A passing outage would raise an Event for every policy, on a server that is struggling.
             self.versions.set_problem(Reason.WATCH_FAILED, str(errors[0]) if errors and lasting else None)
         self._poller.wake()
-        if self.mandate.budget is not None:
-            self.mandate.budget.changed()
+        if self.active.budget is not None:
+            self.active.budget.changed()
 
     def role_changed(self) -> None:
         """Another process has been deciding, or is about to."""
@@ -108,7 +108,7 @@ class ManagedPolicy:
 
     def close(self) -> None:
         """Its targets are taken from it at the next rematch."""
-        self._closed, self.mandate.informers = True, ()
+        self._closed, self.active.informers = True, ()
         self._poller.ticker.stop()
         self.membership.end()
 
@@ -140,7 +140,7 @@ class ManagedPolicy:
         )
 
     def _stand_in(self) -> Policy | None:
-        settings, old = self._services.settings, self.mandate.policy
+        settings, old = self._services.settings, self.active.policy
         parts = self.versions.parsed.readable
         new = stand_in_for(parts, alone=not settings.policy_selector, dry_run=settings.dry_run)
         return old if old == new else new
@@ -153,10 +153,10 @@ class ManagedPolicy:
             for field in policy.queue_fields()
             if (source := "; ".join(str(each) for each in refusals if each.field.startswith(f"{field}.")))
         }
-        self.mandate.hold = Finding(Reason.BUDGET_UNAVAILABLE, budget) if budget else None
+        self.active.hold = Finding(Reason.BUDGET_UNAVAILABLE, budget) if budget else None
         if self.is_broken:
             message = f"policy {self.versions.name} is invalid, so the size stays as it is"
-            self.mandate.hold = Finding(Reason.INVALID_POLICY, message)
+            self.active.hold = Finding(Reason.INVALID_POLICY, message)
 
     def _found_targets(self) -> None:
         self._empty_since = None

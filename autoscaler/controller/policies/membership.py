@@ -1,8 +1,8 @@
 """A policy's place in a budget, and how well we can see what its targets hold."""
 
 from autoscaler.controller.kinds.adapter import Workload
+from autoscaler.controller.reconcile.active_policy import ActivePolicy
 from autoscaler.controller.reconcile.budget import Budgets
-from autoscaler.controller.reconcile.mandate import Mandate
 from autoscaler.core.budget.problems import BudgetProblem, presumed_workers, watches_down, watches_forbidden
 from autoscaler.core.budget.terms import Terms, terms_of
 from autoscaler.kube import Forbidden
@@ -10,12 +10,12 @@ from autoscaler.policy import BudgetClaim
 
 
 class BudgetMembership:
-    """The writer of a mandate's budget and terms. Of several possible budgets, its targets join the first."""
+    """The writer of a policy's budget and terms. Of several possible budgets, its targets join the first."""
 
-    def __init__(self, mandate: Mandate, budgets: Budgets) -> None:
+    def __init__(self, active: ActivePolicy, budgets: Budgets) -> None:
         self.workloads: set[Workload] = set()
         self.unheld_workers = 0  # Those of its namespace, while its target is unknown.
-        self._mandate = mandate
+        self._active = active
         self._budgets = budgets
         self._claim: BudgetClaim | None = None
         self._terms: list[Terms] = []
@@ -23,14 +23,14 @@ class BudgetMembership:
         self._has_seen = False
 
     def follow(self, *, broken: bool) -> None:
-        mandate, policy = self._mandate, self._mandate.policy
+        active, policy = self._active, self._active.policy
         claim = policy.budget if policy else None
-        former = mandate.terms if claim == self._claim else None
+        former = active.terms if claim == self._claim else None
         self.end()
-        config = mandate.services.reloader.config
-        self._terms = terms_of(policy, mandate.namespace, config, former, broken=broken) if policy else []
-        self._claim, mandate.terms = claim, next(iter(self._terms), None)
-        mandate.budget = self._budgets.named(mandate.terms.budget) if mandate.terms else None
+        config = active.services.reloader.config
+        self._terms = terms_of(policy, active.namespace, config, former, broken=broken) if policy else []
+        self._claim, active.terms = claim, next(iter(self._terms), None)
+        active.budget = self._budgets.named(active.terms.budget) if active.terms else None
         for terms in self._terms:
             self._budgets.named(terms.budget).add_policy(self._problem, terms)
 
@@ -39,13 +39,13 @@ class BudgetMembership:
             self._budgets.named(terms.budget).remove_policy(self._problem)
 
     def _problem(self, terms: Terms) -> BudgetProblem | None:
-        mandate = self._mandate
-        policy, informers = mandate.policy, mandate.informers
-        if policy is None or mandate.budget is None or terms.dry_run:
+        active = self._active
+        policy, informers = active.policy, active.informers
+        if policy is None or active.budget is None or terms.dry_run:
             return None
-        name, is_batch = f"{mandate.namespace}/{mandate.name}", policy.target.is_batch
+        name, is_batch = f"{active.namespace}/{active.name}", policy.target.is_batch
         if not informers or any(not each.current and not each.refused for each in informers):
-            now = mandate.services.clock.now()
+            now = active.services.clock.now()
             self._down_since = self._down_since or now
             return watches_down(terms, name, now - self._down_since, is_batch=is_batch, seen=self._has_seen)
         self._down_since, self._has_seen = None, all(each.synced for each in informers)
@@ -56,8 +56,8 @@ class BudgetMembership:
             )
         if not terms.presumed and not self.unheld_workers:
             return None
-        places = sum(map(mandate.budget.places_of, self.workloads))
-        held = places if terms == mandate.terms else 0
+        places = sum(map(active.budget.places_of, self.workloads))
+        held = places if terms == active.terms else 0
         return presumed_workers(
             terms, name, in_other_budget=places - held, unheld=self.unheld_workers, held=held
         )

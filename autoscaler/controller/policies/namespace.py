@@ -75,7 +75,7 @@ class Namespace:
             self._assign(workload)
         self._report_conflicts()
         self._count_unheld()
-        needed = {informer for managed in self.policies.values() for informer in managed.mandate.informers}
+        needed = {informer for managed in self.policies.values() for informer in managed.active.informers}
         pod_caches = (holding.state.workload.pod_cache for holding in self._holdings.values())
         self._caches.close_all_but(needed | {cache.informer for cache in pod_caches if cache})
 
@@ -94,10 +94,10 @@ class Namespace:
             adapter = open_adapter(self._services, self._caches, resource, policy, self)
             informers = adapter.informers_for(policy)
         managed.membership.unheld_workers = 0
-        if policy is not None and managed.mandate.budget is not None and managed.target_is_unknown:
+        if policy is not None and managed.active.budget is not None and managed.target_is_unknown:
             self._without_target.append(managed)
             informers = watch_unheld(self._services, self._caches, self)
-        if informers != managed.mandate.informers:
+        if informers != managed.active.informers:
             self._check_informers(managed, informers)
 
     def _count_unheld(self) -> None:
@@ -119,7 +119,7 @@ class Namespace:
             self._release(workload)
             return
         # Broken policies rank last.
-        if owner.is_broken and not workload.gated and owner.mandate.budget is None:
+        if owner.is_broken and not workload.gated and owner.active.budget is None:
             self._release(workload)
             return
         ref = workload.ref
@@ -127,7 +127,7 @@ class Namespace:
         if not workload.serves(owner.policy):
             self._release(workload)
         elif holding is None or (holding.owner, holding.key) != (owner, key):
-            state = TargetState(workload, owner.mandate) if holding is None else holding.state
+            state = TargetState(workload, owner.active) if holding is None else holding.state
             if holding is not None:
                 holding.owner.release(state, holding.key, for_good=False)
             self._holdings[ref.uid] = _Holding(state, owner, key, owner.adopt(state, key))
@@ -167,7 +167,7 @@ class Namespace:
         self._rematch_if_due()  # So that no decision is made before a listed HPA or CronJob has been matched.
         self._count_unheld()
         for managed in self.policies.values():
-            self._check_informers(managed, managed.mandate.informers)
+            self._check_informers(managed, managed.active.informers)
 
     def _check_informers(self, managed: ManagedPolicy, informers: tuple[Informer[Any], ...]) -> None:
         resource = managed.resource

@@ -9,7 +9,7 @@ from autoscaler.controller.cluster.pod_set import REMEMBER_FINISHES
 from autoscaler.controller.kinds.adapter import Workload
 from autoscaler.controller.policies.queries import cost_of_reading, read_queue
 from autoscaler.controller.policies.ticker import Ticker
-from autoscaler.controller.reconcile.mandate import Mandate
+from autoscaler.controller.reconcile.active_policy import ActivePolicy
 from autoscaler.controller.reconcile.reconciler import QueueMemory, Reconciler
 from autoscaler.core.model.readings import Missing, QueryRound, Reading, combined
 from autoscaler.core.model.reasons import Reason
@@ -50,12 +50,12 @@ def _reading_of(answers: QueryRound | Missing, key: SeriesKey) -> Reading | Miss
 class Poller:
     """One policy's ticks, its latest answers, and a reconciler for each of its queues."""
 
-    def __init__(self, mandate: Mandate, on_no_targets: Callable[[Policy], None]) -> None:
+    def __init__(self, active: ActivePolicy, on_no_targets: Callable[[Policy], None]) -> None:
         self.reconcilers: dict[QueueKey, Reconciler] = {}
         self.refusals: dict[str, Missing] = {}  # Why a queue may not use its source, by its field.
-        self.ticker = Ticker(mandate.services, mandate.namespace, self._tick, self._tick_cost)
-        self._mandate = mandate
-        self._namespace = mandate.namespace
+        self.ticker = Ticker(active.services, active.namespace, self._tick, self._tick_cost)
+        self._active = active
+        self._namespace = active.namespace
         self._on_no_targets = on_no_targets
         self._answers: list[QueryRound | Missing] | None = None
         self._arrived: list[Callable[[], QueryRound | Missing]] | None = None  # And waiting for our turn.
@@ -64,7 +64,7 @@ class Poller:
     def open(self, key: QueueKey) -> Reconciler:
         if key not in self.reconcilers:
             memory = self._memories.pop(key, _NOTHING_REMEMBERED)
-            self.reconcilers[key] = Reconciler(self._mandate, memory, self._reading(key))
+            self.reconcilers[key] = Reconciler(self._active, memory, self._reading(key))
         if self._answers is None and self._arrived is None:
             self.ticker.run_now()
         return self.reconcilers[key]
@@ -77,8 +77,8 @@ class Poller:
 
     def wake(self) -> None:
         """Start or stop ticking, after a change in the policy, in leadership or in the watches."""
-        policy, budget = self._mandate.policy, self._mandate.budget
-        if policy is None or not self._mandate.can_decide():
+        policy, budget = self._active.policy, self._active.budget
+        if policy is None or not self._active.can_decide():
             self.ticker.stop()
             return
         if not self.ticker.is_running:
@@ -94,7 +94,7 @@ class Poller:
             reconciler.drop_reading()
 
     def _reading(self, key: QueueKey) -> Reading | Missing | None:
-        policy = self._mandate.policy
+        policy = self._active.policy
         # After an edit, a reconciler may hold the keys of other queues until its targets are matched again.
         if policy is None or self._answers is None or len(key) != len(self._answers):
             return None
@@ -104,7 +104,7 @@ class Poller:
         return combined(tuple(zip((queue.name for queue in policy.queues), readings, strict=True)))
 
     async def _tick(self) -> None:
-        policy, services = self._mandate.policy, self._mandate.services
+        policy, services = self._active.policy, self._active.services
         if policy is None:
             return
         if not self.reconcilers:
@@ -120,7 +120,7 @@ class Poller:
         services.work.submit(self._namespace, self._hand_out)
 
     def _tick_cost(self) -> float:
-        queues = self._mandate.policy.all_queues if self._mandate.policy and self.reconcilers else ()
+        queues = self._active.policy.all_queues if self._active.policy and self.reconcilers else ()
         return sum(cost_of_reading(queue, is_new=self._answers is None) for queue in queues)
 
     def _hand_out(self) -> None:
@@ -134,7 +134,7 @@ class Poller:
     ) -> Callable[[], QueryRound | Missing]:
         if (refusal := self.refusals.get(field)) is not None:
             return lambda: refusal
-        client = self._mandate.services.reloader.clients[queue.source]
+        client = self._active.services.reloader.clients[queue.source]
         return await read_queue(client, queue, self._namespace, now, dated=dated)
 
     def _needs_dates(self, policy: Policy, now: float) -> bool:

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from autoscaler.controller.cluster.pod_set import REMEMBER_FINISHES
 from autoscaler.controller.kinds.adapter import Workload
+from autoscaler.controller.reconcile.active_policy import ActivePolicy
 from autoscaler.controller.reconcile.budget import Budget
-from autoscaler.controller.reconcile.mandate import Mandate
 from autoscaler.controller.reconcile.target_state import TargetState
 from autoscaler.core.decide import decide
 from autoscaler.core.goals.estimates.learning import Learned
@@ -34,9 +34,9 @@ class Reconciler:
     """The owner of one queue's targets. Watches and ticks only enqueue it."""
 
     __slots__ = (
+        "_active",
         "_budget",
         "_is_settled",
-        "_mandate",
         "_on_tick",
         "_reading",
         "_rest_until",
@@ -47,17 +47,17 @@ class Reconciler:
         "pods_changed_at",
     )
 
-    def __init__(self, mandate: Mandate, memory: QueueMemory, reading: Reading | Missing | None) -> None:
+    def __init__(self, active: ActivePolicy, memory: QueueMemory, reading: Reading | Missing | None) -> None:
         self.memory = memory
         self.pods_changed_at = 0.0
-        self._mandate = mandate
+        self._active = active
         self._reading = reading
         self._states: dict[str, TargetState] = {}
-        self._budget: Budget | None = mandate.budget
-        self._terms = mandate.terms
+        self._budget: Budget | None = active.budget
+        self._terms = active.terms
         self._is_settled = self._on_tick = False
         self._rest_until = 0.0
-        self._timer = mandate.services.timer(self._wake)
+        self._timer = active.services.timer(self._wake)
 
     @property
     def targets(self) -> int:
@@ -72,19 +72,19 @@ class Reconciler:
     def add(self, state: TargetState) -> None:
         self._states[state.workload.ref.uid] = state
         self._keep_departed(each for each in self.memory.departed if each.uid != state.workload.ref.uid)
-        state.join(self._mandate)
+        state.join(self._active)
         self._join_budget(state)
         self.enqueue(urgent=False)
 
     def remove(self, state: TargetState, *, for_good: bool) -> None:
         """Unless `for_good`, another reconciler is about to add it."""
-        workload, policy = state.workload, self._mandate.policy
+        workload, policy = state.workload, self._active.policy
         del self._states[workload.ref.uid]
         state.leave()
         if self._budget is not None:
             self._budget.leave(workload)
         if policy is not None and workload.pods is not None and not workload.pods.is_quiet:
-            last = workload.observe(policy, self._mandate.services.clock.now())
+            last = workload.observe(policy, self._active.services.clock.now())
             if finishes := last.workers.finishes:
                 self._forget_departed(policy)
                 self._keep_departed(
@@ -97,11 +97,11 @@ class Reconciler:
         else:
             self._timer.cancel()  # It may be set for an ETA hours away, and would keep us in memory.
 
-    def follow_mandate(self) -> None:
-        """Call when the mandate's budget or terms may have changed."""
-        if self._terms == self._mandate.terms:
+    def follow_policy(self) -> None:
+        """Call when the policy's budget or terms may have changed."""
+        if self._terms == self._active.terms:
             return
-        old, self._budget, self._terms = self._budget, self._mandate.budget, self._mandate.terms
+        old, self._budget, self._terms = self._budget, self._active.budget, self._active.terms
         for state in self._states.values():
             if old is not None:
                 old.leave(state.workload)
@@ -130,8 +130,8 @@ class Reconciler:
 
     def target_changed(self, workload: Workload, *, pods: bool) -> None:
         if pods:
-            self.pods_changed_at = self._mandate.services.clock.now()
-        if not self._mandate.services.role.active:
+            self.pods_changed_at = self._active.services.clock.now()
+        if not self._active.services.role.active:
             workload.take_deleted_pods()  # Or they would pile up on a standby.
         state = self._states.get(workload.ref.uid)  # A template lets go of its pods as it is removed.
         decision = state.report.decision if state else None
@@ -140,18 +140,18 @@ class Reconciler:
 
     def enqueue(self, *, urgent: bool) -> None:
         self._is_settled = False
-        services = self._mandate.services
+        services = self._active.services
         if services.role.active:
-            services.work.enqueue(self._mandate.namespace, self, urgent=urgent)
+            services.work.enqueue(self._active.namespace, self, urgent=urgent)
 
     def can_decide(self) -> bool:
-        policy = self._mandate.policy
+        policy = self._active.policy
         has_reading = self._reading is not None or (policy is not None and not policy.all_queues)
-        is_held = self._mandate.namespace in self._mandate.services.work.held
-        return has_reading and bool(self._states) and not is_held and self._mandate.can_decide()
+        is_held = self._active.namespace in self._active.services.work.held
+        return has_reading and bool(self._states) and not is_held and self._active.can_decide()
 
     def reconcile(self) -> None:
-        policy, now = self._mandate.policy, self._mandate.services.clock.now()
+        policy, now = self._active.policy, self._active.services.clock.now()
         if now < self._rest_until:
             self._timer.set(self._rest_until)
             return
@@ -172,7 +172,7 @@ class Reconciler:
             self._pass(policy, states, now)
 
     def _pass(self, policy: Policy, states: list[TargetState], now: float) -> None:
-        services, budget = self._mandate.services, self._budget
+        services, budget = self._active.services, self._budget
         observation = self._observe(policy, states, now)
         histories = {state.workload.ref.uid: state.history for state in states if state.history}
         history, ledger = (
@@ -201,14 +201,14 @@ class Reconciler:
             services.on_decision(policy, observation, history, now, plan)
 
     def _observe(self, policy: Policy, states: list[TargetState], now: float) -> Observation:
-        services = self._mandate.services
+        services = self._active.services
         self._forget_departed(policy)
         return Observation(
             self._reading,
             tuple(state.observe(policy, now) for state in states),
-            services.lag_in(self._mandate.namespace),
+            services.lag_in(self._active.namespace),
             self.memory.departed,
-            self._mandate.hold,
+            self._active.hold,
             services.role.took_over_at,
             self._on_tick,
             services.clock.wall_offset(),
@@ -218,7 +218,7 @@ class Reconciler:
 
     def _forget_departed(self, policy: Policy) -> None:
         if self.memory.departed:
-            since = self._mandate.services.clock.now() - REMEMBER_FINISHES - policy.lag
+            since = self._active.services.clock.now() - REMEMBER_FINISHES - policy.lag
             self._keep_departed(
                 each for each in self.memory.departed if each.workers.finishes[-1].at >= since
             )

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from autoscaler.controller.reconcile.mandate import Mandate
+from autoscaler.controller.reconcile.active_policy import ActivePolicy
 from autoscaler.controller.reconcile.removals import Removal
 from autoscaler.core.model.actions import SizeChange
 from autoscaler.core.model.decision import Decision
@@ -32,16 +32,16 @@ class EventReason(StrEnum):
 class Reporter:
     """The writer of one target's `TargetReport`, which telemetry reads."""
 
-    __slots__ = ("_mandate", "_ref", "_warned", "report")
+    __slots__ = ("_active", "_ref", "_warned", "report")
 
-    def __init__(self, ref: ObjectRef, mandate: Mandate) -> None:
+    def __init__(self, ref: ObjectRef, active: ActivePolicy) -> None:
         self._ref = ref
         self._warned: tuple[Reason, ...] = ()
-        self.report = TargetReport(ref.namespace, ref.resource.kind, ref.name, mandate.name)
-        self.move_to(mandate)
+        self.report = TargetReport(ref.namespace, ref.resource.kind, ref.name, active.name)
+        self.move_to(active)
 
-    def move_to(self, mandate: Mandate) -> None:
-        self._mandate, self.report.policy = mandate, mandate.name
+    def move_to(self, active: ActivePolicy) -> None:
+        self._active, self.report.policy = active, active.name
 
     def forget(self) -> None:
         self._warned = ()
@@ -53,7 +53,7 @@ class Reporter:
         resized = previous is None or previous.desired != decision.desired
         if previous and previous.summary.way != decision.summary.way:
             message = f"it was {previous.summary.way}, and is now scaled as {decision.summary.way}"
-            self._mandate.services.events.record(self._ref, "Normal", EventReason.PROTECTION_CHANGED, message)
+            self._active.services.events.record(self._ref, "Normal", EventReason.PROTECTION_CHANGED, message)
         # A change is kept when it has been applied.
         if (
             previous
@@ -75,7 +75,7 @@ class Reporter:
         report, grew = self.report, resize.size > resize.before
         if resize.is_routine:
             report.write_failure = None
-            self._mandate.services.log.debug(
+            self._active.services.log.debug(
                 "replaced", **self._names(), **_fields(resize.decision, resize.size)
             )
             return
@@ -87,7 +87,7 @@ class Reporter:
         self._tell_change("scaled", reason, "", resize.decision, resize.size)
 
     def write_failed(self, error: Exception) -> None:
-        self._mandate.services.metrics.errors.labels("write").inc()
+        self._active.services.metrics.errors.labels("write").inc()
         failure = Finding(Reason.WRITE_FAILED, str(error))
         if self.report.write_failure is None:
             self._warn(failure)
@@ -96,7 +96,7 @@ class Reporter:
     def side_write_ended(self, error: Exception | None) -> None:
         failure = None if error is None else Finding(Reason.WRITE_FAILED, str(error))
         if failure is not None:
-            self._mandate.services.metrics.errors.labels("write").inc()
+            self._active.services.metrics.errors.labels("write").inc()
             if self.report.side_failure is None:
                 self._warn(failure)
         self.report.side_failure = failure
@@ -106,7 +106,7 @@ class Reporter:
             f"another writer lowered {field} from {before} to {after}, which removed started pods; "
             f"kubectl apply and GitOps tools do that if the manifest sets {field}"
         )
-        if self._mandate.may_warn():
+        if self._active.may_warn():
             self._tell_warning(
                 "work interrupted", EventReason.SHRUNK_BY_ANOTHER_WRITER, message, {"message": message}
             )
@@ -132,19 +132,19 @@ class Reporter:
         self._tell_warning("left gated", EventReason.LEFT_GATED, message, {})
 
     def _warn(self, finding: Finding) -> None:
-        if self._mandate.may_warn():
+        if self._active.may_warn():
             fields = {"reason": finding.reason.value, "message": finding.message}
             self._tell_warning("needs attention", finding.reason, finding.message, fields)
 
     def _tell_warning(self, event: str, reason: str, message: str, fields: dict[str, str]) -> None:
-        services = self._mandate.services
+        services = self._active.services
         services.log.warning(event, **self._names(), **fields)
         services.events.record(self._ref, "Warning", reason, message)
 
     def _tell_change(
         self, event: str, reason: EventReason, prefix: str, decision: Decision, size: int
     ) -> None:
-        services = self._mandate.services
+        services = self._active.services
         services.log.info(event, **self._names(), **_fields(decision, size))
         if not decision.follows_cap(size):
             services.events.record(self._ref, "Normal", reason, prefix + _describe(decision, size))

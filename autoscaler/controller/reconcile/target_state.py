@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from autoscaler.controller.actions.send import HistoryUpdate, Reply, send
 from autoscaler.controller.actions.write import Outcome, Phase, Write
 from autoscaler.controller.kinds.adapter import Resizable, Workload
-from autoscaler.controller.reconcile.mandate import Mandate
+from autoscaler.controller.reconcile.active_policy import ActivePolicy
 from autoscaler.controller.reconcile.removals import Removals
 from autoscaler.controller.reconcile.reporting import Reporter
 from autoscaler.core.model.actions import Action, Resize, SizeChange
@@ -44,7 +44,7 @@ class TargetState:
     """
 
     __slots__ = (
-        "_mandate",
+        "_active",
         "_removals",
         "_reporter",
         "_size",
@@ -55,16 +55,16 @@ class TargetState:
         "workload",
     )
 
-    def __init__(self, workload: Workload, mandate: Mandate) -> None:
+    def __init__(self, workload: Workload, active: ActivePolicy) -> None:
         self.workload = workload
         self.history: TargetHistory | None = None
-        self._mandate = mandate
+        self._active = active
         self._tenure = 0  # Rises when it leaves a queue, which voids what was decided there.
         self._updates: tuple[HistoryUpdate, ...] = ()
         self._writes: dict[_Lane, Write] = {}
         self._size = workload.size  # As last seen or written, to tell another writer's shrink.
         self._removals: Removals | None = None
-        self._reporter = Reporter(workload.ref, mandate)
+        self._reporter = Reporter(workload.ref, active)
 
     @property
     def report(self) -> TargetReport:
@@ -82,9 +82,9 @@ class TargetState:
         writes = (write for lane, write in self._writes.items() if lane is not _Lane.CLEAN_UP)
         return any(write.phase(now) is Phase.SENDING for write in writes) or not self.workload.size_is_known
 
-    def join(self, mandate: Mandate) -> None:
-        self._mandate = mandate
-        self._reporter.move_to(mandate)
+    def join(self, active: ActivePolicy) -> None:
+        self._active = active
+        self._reporter.move_to(active)
 
     def leave(self) -> None:
         self._tenure += 1
@@ -92,11 +92,11 @@ class TargetState:
     def abandon(self) -> None:
         """No policy holds it any more."""
         workload, decision = self.workload, self.report.decision
-        was_scaling = decision and not decision.policy.dry_run and self._mandate.services.role.active
+        was_scaling = decision and not decision.policy.dry_run and self._active.services.role.active
         lives_on = (
             workload.is_readable and not workload.deleting and workload.job.phase is not JobPhase.FINISHED
         )
-        if lives_on and workload.gated and self._mandate.services.role.active:
+        if lives_on and workload.gated and self._active.services.role.active:
             self._reporter.left_gated()
         elif was_scaling and lives_on and workload.size == 0:
             self._reporter.left_at_zero()
@@ -138,14 +138,14 @@ class TargetState:
             self._writes[_Lane.SIZE].nothing_to_write()
 
     def apply(self, action: Action) -> None:
-        mandate, tenure, lane = self._mandate, self._tenure, _lane_of(action)
-        services, write = mandate.services, self._writes.setdefault(lane, Write())
+        active, tenure, lane = self._active, self._tenure, _lane_of(action)
+        services, write = active.services, self._writes.setdefault(lane, Write())
         if lane is _Lane.CLEAN_UP and write.phase(services.clock.now()) is not Phase.IDLE:
             return
 
         def is_wanted() -> bool:
-            same_policy = self._tenure == tenure and mandate.policy is action.decision.policy
-            return same_policy and mandate.can_decide()
+            same_policy = self._tenure == tenure and active.policy is action.decision.policy
+            return same_policy and active.can_decide()
 
         write.start(action, self.workload.version)
         sending = send(services, self.workload, action, is_wanted, self._expect_removals)
@@ -153,7 +153,7 @@ class TargetState:
 
     async def _await_reply(self, action: Action, write: Write, sending: Awaitable[Reply]) -> None:
         """The outcome is reported at once, as there may be no next pass."""
-        services = self._mandate.services
+        services = self._active.services
         try:
             update, error = await sending
         except Exception as raised:
@@ -205,4 +205,4 @@ class TargetState:
 
     def _expect_removals(self, action: Resize) -> None:
         if action.removes:
-            self._open_removals().expect(action, self._mandate.services.clock.now())
+            self._open_removals().expect(action, self._active.services.clock.now())

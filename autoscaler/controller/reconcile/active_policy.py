@@ -13,7 +13,7 @@ from autoscaler.policy import Policy
 _WARNINGS_A_MINUTE = 30
 
 
-class Mandate:
+class ActivePolicy:
     """A policy as it is in force. Its `ManagedPolicy` writes it, and the reconcilers read it."""
 
     def __init__(self, services: Services, namespace: str, name: str) -> None:
