@@ -15,7 +15,6 @@ from autoscaler.cli import options
 from autoscaler.cli.errors import CommandError
 from autoscaler.cli.options import NAMESPACE_NAME
 from autoscaler.controller.runtime.settings import DEFAULT_NAME, DEFAULT_PORT, DEFAULT_QPS, ControllerSettings
-from autoscaler.kube.auth.server import LOAD_IN_CHILD_PROCESS
 from autoscaler.policy import Selector
 from autoscaler.telemetry.logs import LogFormat, LogLevel, make_log
 
@@ -64,6 +63,8 @@ def command(
     context: options.Context = None,
 ) -> None:
     """Run the controller."""
+    from prometheus_client import disable_created_metrics
+
     from autoscaler.controller.process.controller import Controller, StartError
 
     namespaces = tuple(name.strip() for names in watch_namespace or () for name in names.split(","))
@@ -93,7 +94,7 @@ def command(
     log = make_log(log_level, log_format)
     if not (prometheus_url or config):
         log.warning("neither --prometheus-url nor --config is given, so only deadline policies can run")
-    LOAD_IN_CHILD_PROCESS.set(True)
+    disable_created_metrics()  # type: ignore[no-untyped-call]
     # The default would walk a large fleet's long-lived objects again and again.
     gc.set_threshold(20_000, 20, 20)
     # While a thread renders /metrics, the event loop waits this long after each of its system calls.

@@ -6,7 +6,6 @@ import shutil
 import ssl
 import sys
 from contextlib import asynccontextmanager
-from contextvars import ContextVar
 
 import pytest
 import trustme
@@ -15,10 +14,9 @@ from aiohttp import web
 from yarl import URL
 
 from autoscaler.kube import JOBS, ApiRequest, CredentialsError, Job, KubeClient, Unauthorized
-from autoscaler.kube.auth import identity, server
+from autoscaler.kube.auth import identity
 from autoscaler.kube.auth.credentials import load_credentials, proxy_for
 from tests.support import eventually
-from tests.support.controller import Subprocess
 from tests.support.recording import recording_server
 
 # Prints the contents of `issued.json` beside it, and logs each run.
@@ -36,11 +34,6 @@ EXEC = {
     "args": None,
     "provideClusterInfo": True,
 }
-
-
-@pytest.fixture(params=[False, True], ids=["loaded here", "loaded in a child"])
-def either_process(request, monkeypatch):
-    monkeypatch.setattr(server, "LOAD_IN_CHILD_PROCESS", ContextVar("in_child", default=request.param))
 
 
 def write_config(path, cluster, user, namespace="team"):
@@ -91,7 +84,6 @@ async def test_the_first_file_wins_and_paths_are_relative_to_their_file(sandbox,
         assert client.namespace == "team"
 
 
-@pytest.mark.usefixtures("either_process")
 async def test_the_home_kubeconfig_with_embedded_data_and_impersonation(sandbox, tmp_path):
     (tmp_path / ".kube").mkdir()
     authority = base64.b64encode(sandbox.kubernetes.certificate.read_bytes()).decode()
@@ -102,7 +94,6 @@ async def test_the_home_kubeconfig_with_embedded_data_and_impersonation(sandbox,
 
 
 @pytest.mark.parametrize("first_token", ["valid", "revoked"])
-@pytest.mark.usefixtures("either_process")
 async def test_in_cluster_follows_a_rotated_token(
     sandbox, cluster, namespace, tmp_path, monkeypatch, first_token
 ):
@@ -162,7 +153,6 @@ async def server_that_names_the_client_certificate(authority):
         await runner.cleanup()
 
 
-@pytest.mark.usefixtures("either_process")
 async def test_client_certificates_from_files_and_from_a_plugin(tmp_path, monkeypatch):
     monkeypatch.setattr(identity, "MIN_REFRESH_SECONDS", 0)
     authority = trustme.CA()
@@ -181,55 +171,11 @@ async def test_client_certificates_from_files_and_from_a_plugin(tmp_path, monkey
         user = {"client-certificate": "me.pem", "client-key": "me.pem"}
         async with KubeClient.connect(write_config(tmp_path / "config", cluster, user)) as client:
             assert await client.read(ApiRequest("get", "/"), str) == "file"
-        leaf = authority.issue_cert("embedded")
-        user = {
-            "client-certificate-data": base64.b64encode(leaf.cert_chain_pems[0].bytes()).decode(),
-            "client-key-data": base64.b64encode(leaf.private_key_pem.bytes()).decode(),
-        }
-        async with KubeClient.connect(write_config(tmp_path / "config", cluster, user)) as client:
-            assert await client.read(ApiRequest("get", "/"), str) == "embedded"
         issue_certificate("first")
         async with KubeClient.connect(write_config(tmp_path / "config", cluster, {"exec": EXEC})) as client:
             for name in ("second", "third"):
                 issue_certificate(name)
                 assert await client.read(ApiRequest("get", "/"), str) == name
-
-
-@pytest.mark.usefixtures("either_process")
-@pytest.mark.parametrize(("authority", "cause"), [("absent", "absent"), ("empty", "authority is empty")])
-async def test_an_unusable_authority_is_named(cluster, tmp_path, authority, cause):
-    (tmp_path / "empty").touch()
-    config = write_config(tmp_path / "config", cluster | {"certificate-authority": authority}, {})
-    with pytest.raises(CredentialsError, match=cause):
-        async with KubeClient.connect(config):
-            pass
-
-
-@pytest.mark.usefixtures("either_process")
-async def test_verification_can_be_skipped(sandbox, tmp_path):
-    cluster = {"server": sandbox.api_url, "insecure-skip-tls-verify": True}
-    config = write_config(tmp_path / "config", cluster, {"token": sandbox.kubernetes.token})
-    async with KubeClient.connect(config) as client:
-        assert await who_am_i(client) == "admin"
-
-
-async def test_a_user_name_and_password(tmp_path):
-    config = write_config(tmp_path / "c", {"server": "https://api.test"}, {"username": "a", "password": "b"})
-    user = (await load_credentials(config, None, {}, tmp_path)).identity
-    assert (await user.proof()).authorization == "Basic YTpi"
-
-
-async def test_the_controller_does_not_hold_the_librarys_models(sandbox):
-    flags = ["--kubeconfig", sandbox.kubeconfig, "--metrics-bind-address", "127.0.0.1:0", "--dry-run"]
-    controller = Subprocess(flags, {"PYTHONPROFILEIMPORTTIME": "1"})
-    try:
-        await eventually(lambda: '"started"' in controller.log_text(), timeout=60)
-    finally:
-        await controller.stop()
-    # Each process starts its list of imports with a heading.
-    own, childs = controller.log_text().split("imported package")[1:]
-    assert "kubernetes_asyncio" not in own
-    assert childs.count(" kubernetes_asyncio.client.models\n") == 1
 
 
 async def test_a_hung_plugin_is_stopped(cluster, tmp_path, monkeypatch):

@@ -4,16 +4,19 @@ import base64
 import ipaddress
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from kubernetes_asyncio.client.configuration import Configuration
+from kubernetes_asyncio.config import ConfigException
+from kubernetes_asyncio.config.incluster_config import InClusterConfigLoader
+from kubernetes_asyncio.config.kube_config import KubeConfigLoader
 from yarl import URL
 
 from autoscaler.kube.auth.identity import Identity, Proof, ProofSource, bearer, exec_plugin, token_file
 from autoscaler.kube.auth.kubeconfig import read_context
 from autoscaler.kube.auth.oidc import id_token
-from autoscaler.kube.auth.server import Server, load_server
 from autoscaler.kube.errors import CredentialsError
 
 _EXEC_EXTENSION = "client.authentication.k8s.io/exec"
@@ -23,7 +26,7 @@ _EXEC_EXTENSION = "client.authentication.k8s.io/exec"
 class Credentials:
     """A cluster's address, and who we are to it."""
 
-    server: Server
+    configuration: Configuration = field(repr=False)
     identity: Identity
     namespace: str
     headers: tuple[tuple[str, str], ...] = ()
@@ -37,13 +40,13 @@ async def load_credentials(
         if paths:
             credentials = await _from_kubeconfig(paths, context, environ)
         elif context is None and environ.get("KUBERNETES_SERVICE_HOST"):
-            credentials = await _in_cluster(service_account, environ)
+            credentials = _in_cluster(service_account, environ)
         else:
             raise CredentialsError("no kubeconfig found: pass --kubeconfig, or set KUBECONFIG")
-        server = credentials.server
-        server.proxy = server.proxy or proxy_for(URL(server.url), environ)
-        _check_proxy(server.proxy)
-    except OSError as error:
+        configuration = credentials.configuration
+        configuration.proxy = configuration.proxy or proxy_for(URL(str(configuration.host)), environ)
+        _check_proxy(configuration.proxy)
+    except (ConfigException, OSError) as error:
         raise CredentialsError(f"cannot load Kubernetes credentials: {error}") from None
     except (AttributeError, KeyError, TypeError, ValueError):
         raise CredentialsError("the kubeconfig holds a malformed address, certificate or user") from None
@@ -63,33 +66,40 @@ def _kubeconfig_paths(explicit: str | Path | None, environ: Mapping[str, str]) -
     return [default] if home and os.access(default := Path(home, ".kube", "config"), os.F_OK) else []
 
 
-async def _in_cluster(folder: Path, environ: Mapping[str, str]) -> Credentials:
-    server = await load_server(
-        token_filename=str(folder / "token"),
-        cert_filename=str(folder / "ca.crt"),
-        environ={name: value for name, value in environ.items() if name.startswith("KUBERNETES_SERVICE_")},
+def _in_cluster(folder: Path, environ: Mapping[str, str]) -> Credentials:
+    configuration = Configuration()
+    loader = InClusterConfigLoader(
+        str(folder / "token"), str(folder / "ca.crt"), try_refresh_token=False, environ=dict(environ)
     )
+    loader.load_and_set(configuration)
     namespace_file = folder / "namespace"
     namespace = namespace_file.read_text().strip() if namespace_file.exists() else ""
-    return Credentials(server, Identity(token_file(folder / "token")), namespace or "default")
+    return Credentials(configuration, Identity(token_file(folder / "token")), namespace or "default")
 
 
 async def _from_kubeconfig(paths: list[Path], name: str | None, environ: Mapping[str, str]) -> Credentials:
     context = read_context(paths, name)
-    user, url = context.user, context.cluster["server"]
-    address = URL(url if "://" in url else f"https://{url}")
+    user, server = context.user, context.cluster["server"]
+    address = URL(server if "://" in server else f"https://{server}")
     if address.scheme not in ("http", "https") or not address.host:
         raise CredentialsError("the kubeconfig's server is not an http or https address")
     cluster = {**context.cluster, "server": str(address.with_user(None))}
 
+    async def load(user_section: Mapping[str, Any]) -> Configuration:
+        document = {
+            "current-context": "chosen",
+            "contexts": [{"name": "chosen", "context": {"cluster": "chosen", "user": "chosen"}}],
+            "clusters": [{"name": "chosen", "cluster": cluster}],
+            "users": [{"name": "chosen", "user": dict(user_section)}],
+        }
+        loaded = Configuration()
+        await KubeConfigLoader(document).load_and_set(loaded)
+        return loaded
+
     async def from_library() -> Proof:
         """Basic authentication, or the legacy gcp auth-provider, which the library refreshes."""
-        if "auth-provider" not in user and "username" not in user:
-            return Proof()
-        from autoscaler.kube.auth.library import load_user
-
         try:
-            loaded = await load_user(cluster, {key: value for key, value in user.items() if key != "exec"})
+            loaded = await load({key: value for key, value in user.items() if key != "exec"})
         except Exception as error:
             raise CredentialsError(f"the kubeconfig's user cannot log in ({type(error).__name__})") from None
         return Proof(loaded.api_key.get("BearerToken"), lifetime=60)
@@ -97,22 +107,21 @@ async def _from_kubeconfig(paths: list[Path], name: str | None, environ: Mapping
     async def from_token() -> Proof:
         return Proof(bearer(str(user["token"])))
 
-    certificate = {key: value for key, value in user.items() if key.startswith("client-")}
-    server = await load_server(cluster=cluster, user=certificate)
+    configuration = await load({key: value for key, value in user.items() if key.startswith("client-")})
     source: ProofSource = from_library
     if "tokenFile" in user:
         source = token_file(Path(user["tokenFile"]))
     elif "token" in user:
         source = from_token
-    elif "exec" in user and not server.has_client_certificate:
+    elif "exec" in user and not configuration.cert_file:
         source = exec_plugin(user["exec"], _cluster_info(cluster), environ)
     elif (provider := user.get("auth-provider", {}).get("name", "gcp")) == "oidc":
         source = id_token(paths, context.name)
-    elif provider != "gcp" and not server.has_client_certificate:
+    elif provider != "gcp" and not configuration.cert_file:
         raise CredentialsError(
             f"the kubeconfig's auth-provider {provider!r} is not supported: use its exec plugin"
         )
-    return Credentials(server, Identity(source), context.namespace, _impersonation(user))
+    return Credentials(configuration, Identity(source), context.namespace, _impersonation(user))
 
 
 def _cluster_info(cluster: Mapping[str, Any]) -> dict[str, Any]:

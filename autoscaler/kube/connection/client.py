@@ -106,7 +106,7 @@ class KubeClient:
         service_account: Path = SERVICE_ACCOUNT,
     ) -> AsyncIterator[Self]:
         """`on_request` gets each request's verb and its HTTP status, or "error" if there was no reply."""
-        # aiohttp is slow to import, and a command's --help should not pay for it.
+        # kubernetes-asyncio is slow to import, and a command's --help should not pay for it.
         from autoscaler.kube.auth.credentials import load_credentials
         from autoscaler.kube.connection.transport import Transport
 

@@ -1,13 +1,16 @@
-"""Sends one request to the API server, and hands back raw bytes."""
+"""Sends one request over kubernetes-asyncio's connection pool, and hands back raw bytes."""
 
 import asyncio
+import copy
 import os
 import ssl
+import tempfile
 from collections.abc import AsyncGenerator, Callable
 from urllib.parse import urlencode
 
 import aiohttp
 from aiohttp.abc import AbstractStreamWriter
+from kubernetes_asyncio.client.rest import RESTClientObject
 from yarl import URL
 
 from autoscaler.kube.auth.credentials import Credentials
@@ -17,7 +20,6 @@ from autoscaler.kube.errors import CredentialsError, KubeError, Transient, Write
 
 _MAX_EVENT_BYTES = 32 * 2**20  # etcd's objects end at 1.5 MiB, but JSON's escapes can multiply that.
 _MAX_ERROR_BYTES = 2**16
-_READ_AHEAD_BYTES = 2**21
 _NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
 
@@ -47,21 +49,27 @@ class Transport:
     """The HTTP connections to the API server, with their credentials."""
 
     def __init__(self, credentials: Credentials, on_request: Callable[[str, str], None] | None) -> None:
-        self._server = credentials.server
+        self._configuration = credentials.configuration
+        # Requests are bounded by the rate limiter, and a Lease renewal must never wait for a connection.
+        self._configuration.connection_pool_maxsize = 0
+        # The proxy is already chosen. With this on, aiohttp starts two thread jobs a request.
+        self._configuration.trust_env = False
+        # Python 3.13's stricter checks refuse the authorities of some clusters that kubectl accepts.
+        self._configuration.disable_strict_ssl_verification = True
         self._identity = credentials.identity
         self._headers = (("User-Agent", "batch-autoscaler"), *credentials.headers)
         self._on_request = on_request or (lambda verb, status: None)
-        self._sessions: list[aiohttp.ClientSession] = []
+        self._pools: list[RESTClientObject] = []
         self._certificate: str | None = None
-        self.server = credentials.server.url
+        self.server = str(self._configuration.host)
 
     async def open(self) -> None:
         await self._session(await self._identity.proof())
 
     async def close(self) -> None:
         await self._identity.close()
-        for session in self._sessions:
-            await session.close()
+        for pool in self._pools:
+            await pool.pool_manager.close()
 
     async def send(self, request: ApiRequest, timeout: float) -> bytes:
         try:
@@ -125,8 +133,8 @@ class Transport:
                 headers=headers,
                 timeout=timeout,
                 allow_redirects=False,
-                proxy=self._server.proxy,
-                server_hostname=self._server.tls_name,
+                proxy=self._configuration.proxy,
+                server_hostname=self._configuration.tls_server_name,
             )
         except _NETWORK_ERRORS:
             if body is not None and body.refused:
@@ -137,15 +145,26 @@ class Transport:
         return response
 
     async def _session(self, proof: Proof) -> aiohttp.ClientSession:
-        if not self._sessions or proof.certificate_and_key != self._certificate:
-            # The rate limiter bounds requests, and a Lease renewal must never wait for a connection.
-            connector = aiohttp.TCPConnector(limit=0, ssl=self._server.tls_context(proof.certificate_and_key))
-            self._sessions.append(aiohttp.ClientSession(connector=connector, read_bufsize=_READ_AHEAD_BYTES))
+        if not self._pools or proof.certificate_and_key != self._certificate:
+            self._pools.append(self._new_pool(proof.certificate_and_key))
             self._certificate = proof.certificate_and_key
-            # The previous session stays open for the requests still running on it.
-            if len(self._sessions) > 2:
-                await self._sessions.pop(0).close()
-        return self._sessions[-1]
+            # The previous pool stays open for the requests still running on it.
+            if len(self._pools) > 2:
+                await self._pools.pop(0).pool_manager.close()
+        return self._pools[-1].pool_manager
+
+    def _new_pool(self, certificate_and_key: str | None) -> RESTClientObject:
+        try:
+            if certificate_and_key is None:
+                return RESTClientObject(self._configuration)
+            with tempfile.NamedTemporaryFile("w") as file:
+                file.write(certificate_and_key)
+                file.flush()
+                configuration = copy.copy(self._configuration)
+                configuration.cert_file, configuration.key_file = file.name, None
+                return RESTClientObject(configuration)
+        except OSError as error:
+            raise CredentialsError(f"cannot load the TLS certificates: {error}") from None
 
     def _unreachable(self, request: ApiRequest, error: Exception) -> KubeError:
         # aiohttp's own messages can quote a proxy's address, password included.
