@@ -5,13 +5,16 @@ TEST_WORKERS ?= 3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-node test-grafana lint format generate pins clean
+.PHONY: demo test test-fast test-node test-grafana lint format generate pins clean
 
 demo: $(VENV)/installed-demo
 	@$(BIN)/batch-autoscaler demo
 
 test: lint
 	$(BIN)/pytest -n $(TEST_WORKERS) --dist worksteal
+
+test-fast: lint
+	$(BIN)/pytest -n auto --dist worksteal -m "not server"
 
 # A real kubelet, in private namespaces. Needs root, and installs Debian packages.
 # ALL_RECIPES=1 runs every recipe, not only Celery's.

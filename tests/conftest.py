@@ -19,6 +19,8 @@ settings.register_profile(
 )
 settings.load_profile("repeatable")
 
+pytest_plugins = ["tests.needs_server"]
+
 # `make test-node` runs these, by naming their folder.
 collect_ignore = ["node"]
 
