@@ -1,6 +1,7 @@
 """Fixtures for every test."""
 
 import functools
+import gc
 import os
 import secrets
 import tempfile
@@ -18,6 +19,8 @@ settings.register_profile(
     "repeatable", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("repeatable")
+# As `run` sets it. At the default, collecting garbage takes a tenth of the time of the tests.
+gc.set_threshold(20_000, 20, 20)
 
 pytest_plugins = ["tests.needs_server"]
 

@@ -1,3 +1,4 @@
+import functools
 import json
 
 import pytest
@@ -10,6 +11,7 @@ from autoscaler.cli.app import app
 POLICY = "target: {kind: Job, name: a}\nqueue: {depth: a}\ngoal: {maxWait: 1m30s}\nmax: 5\ntolerance: 5%\n"
 
 
+@functools.cache
 def validator(*arguments):
     result = CliRunner().invoke(app, ["schema", *arguments], catch_exceptions=False)
     schema = json.loads(result.stdout)
