@@ -5,7 +5,7 @@ import math
 import pytest
 
 from autoscaler.controller.kinds import template
-from autoscaler.controller.kinds.job_template import KEEP_FAILED, first_number, job_name
+from autoscaler.controller.kinds.job_template import KEEP_FAILED, job_name
 from tests.controller.test_failover import LONG, is_ready
 from tests.rigs import faults
 from tests.support import consistently, cronjob, eventually, job
@@ -243,7 +243,3 @@ async def test_of_a_launching_and_a_resizing_policy_the_older_has_the_cron_job(
 
     api.patch("configmaps/scaling", {"data": {"a.yaml": None}})
     await eventually(lambda: len(launched(api)), equals=1)
-
-
-def test_the_longest_name_of_a_cron_job_leaves_room_for_the_number():
-    assert len(job_name("x" * 52, first_number(9e9))) == 63

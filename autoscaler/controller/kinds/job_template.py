@@ -21,15 +21,26 @@ KEEP_FAILED, KEEP_SUCCEEDED = 86_400, 300
 _NUMBERS = 16**10
 _NUMBERS_AN_HOUR = 16**5
 _NUMBERED = re.compile(r"(.+)-([0-9a-f]{10})")
+# An Indexed Job's pod has the hostname STEM-NUMBER-0, which must be a DNS label: 63 characters, and no dot.
+_LONGEST_STEM = 50
 
 
 def job_name(template: str, number: int) -> str:
-    return f"{template}-{number % _NUMBERS:010x}"
+    return f"{_stem(template)}-{number % _NUMBERS:010x}"
 
 
 def number_of(template: str, name: str) -> int | None:
     match = _NUMBERED.fullmatch(name)
-    return int(match[2], 16) if match and match[1] == template else None
+    # Earlier releases put the template's name in whole, whatever it was.
+    return int(match[2], 16) if match and match[1] in (template, _stem(template)) else None
+
+
+def _stem(template: str) -> str:
+    """It depends on the name alone, so that no edit of the template renames a repeated create."""
+    if len(template) <= _LONGEST_STEM and "." not in template:
+        return template
+    checksum = f"-{zlib.crc32(template.encode()):08x}"
+    return template.replace(".", "-")[: _LONGEST_STEM - len(checksum)] + checksum
 
 
 def first_number(wall: float) -> int:
