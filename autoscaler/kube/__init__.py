@@ -18,6 +18,7 @@ from autoscaler.kube.errors import (
     Gone,
     Invalid,
     KubeError,
+    MissingRight,
     NotFound,
     NotScalable,
     Transient,

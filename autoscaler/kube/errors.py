@@ -25,7 +25,11 @@ class Unauthorized(KubeError):
 
 
 class Forbidden(KubeError):
-    """RBAC or admission said no. For RBAC, the message names the rule to add."""
+    """RBAC, admission or a proxy said no."""
+
+
+class MissingRight(Forbidden):
+    """RBAC said no. The message names the rule to add."""
 
 
 class NotFound(KubeError):

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 
+from autoscaler.controller.actions.pod_refusals import explain_refusal
 from autoscaler.controller.cluster.pod_record import IDLE_COST
 from autoscaler.controller.kinds.adapter import Workload
 from autoscaler.controller.runtime.services import Services
@@ -21,6 +22,8 @@ async def mark_idle(services: Services, workload: Workload, action: MarkIdle, gu
     wrong = [pod.name for pod in pods if not pod.terminating and pod.marked_idle != (pod.name in victims)]
     marks = (mark(name, IDLE_COST if name in victims else None) for name in wrong)
     for outcome in await asyncio.gather(*marks, return_exceptions=True):
+        if isinstance(outcome, Exception):
+            raise explain_refusal(outcome, "set a pod's deletion cost")
         if outcome is not None:
             raise outcome
     if wrong:

@@ -3,12 +3,12 @@
 import asyncio
 from dataclasses import dataclass, field
 
+from autoscaler.controller.actions.pod_refusals import explain_refusal
 from autoscaler.controller.kinds.adapter import Workload
 from autoscaler.controller.runtime.services import Services
 from autoscaler.core.ways.gated.model import GATE
 from autoscaler.kube import (
     PODS,
-    Forbidden,
     Guard,
     KubeError,
     KubeObject,
@@ -45,10 +45,8 @@ async def open_gates(services: Services, namespace: str, pods: tuple[str, ...], 
         except Exception as error:
             may_have_landed = isinstance(error, Transient) or not isinstance(error, KubeError)
             (replies.unsure if may_have_landed else replies.refused).add(name)
-            if isinstance(error, Forbidden):
-                error = Forbidden(f"cannot open a gate: {error}; see the chart's rbac.patchPods")
             if replies.error is None or isinstance(replies.error, WriteRefused):
-                replies.error = error
+                replies.error = explain_refusal(error, "open a gate")
         else:
             replies.opened.add(name)
 

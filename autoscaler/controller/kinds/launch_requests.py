@@ -9,10 +9,10 @@ from autoscaler.core.ways.launched.model import TEMPLATE_LABEL
 from autoscaler.kube import (
     JOBS,
     Conflict,
-    Forbidden,
     Guard,
     KubeError,
     KubeObject,
+    MissingRight,
     NotFound,
     ObjectRef,
     Priority,
@@ -32,8 +32,7 @@ async def create_job(services: Services, namespace: str, body: dict[str, Any], g
         # A quota whose status was written to meanwhile answers 409 too.
         if isinstance(error, Conflict) and "already exists" in str(error):
             raise
-        lacks_right = isinstance(error, Forbidden) and "cannot create resource" in str(error)
-        advice = "set the chart's rbac.createJobs to true: " if lacks_right else ""
+        advice = "set the chart's rbac.createJobs to true: " if isinstance(error, MissingRight) else ""
         raise KubeError(f"cannot create a Job: {advice}{error}", status=error.status) from None
 
 

@@ -1,5 +1,6 @@
 """What is asked of the server, and how its reply becomes a value or a typed error."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -20,6 +21,8 @@ Guard = Callable[[], bool]
 JSON = "application/json"
 MAX_RETRY_AFTER_SECONDS = 60.0
 _MAX_MESSAGE_LENGTH = 1000
+# The authorizer's own words. An admission policy or a webhook answers 403 too, in words of its own.
+_REFUSED_BY_RBAC = re.compile(r'forbidden: User ".*?" cannot \w+ (resource|path) "')
 _METHODS = {"create": "POST", "patch": "PATCH"}
 _ERRORS: dict[int, type[errors.KubeError]] = {
     401: errors.Unauthorized,
@@ -89,8 +92,10 @@ def failure(request: ApiRequest, code: int, message: str, headers: Mapping[str, 
     text = printable(" ".join(message[:_MAX_MESSAGE_LENGTH].split()))
     if kind is errors.Unauthorized:
         text = "the API server rejected the credentials"
-    elif kind is errors.Forbidden and (not text or f"cannot {request.verb} " in text):
-        text = f"{text or 'forbidden'}. {_rule_to_add(request)}"
+    elif kind is errors.Forbidden and _REFUSED_BY_RBAC.search(text):
+        kind, text = errors.MissingRight, f"{text}. {_rule_to_add(request)}"
+    elif kind is errors.Forbidden and not text:
+        text = f"forbidden, with no cause given. A right may be missing. {_rule_to_add(request)}"
     return kind(
         f"{text} (HTTP {code} on {request})" if text else f"HTTP {code} on {request}",
         status=code,
