@@ -313,10 +313,12 @@ spec:
     - {name: before, expression: dyn(oldObject)}
     - {name: after, expression: dyn(object)}
     - {name: isPod, expression: request.resource.resource == "pods"}
+    - {name: isWithdrawal, expression: "variables.after.spec.?parallelism.orValue(1) == 0"}
     - name: freeInSpec
       expression: >-
         variables.isPod ? ["schedulingGates"] :
-        "batch-autoscaler/template" in variables.before.metadata.?labels.orValue({}) ? ["ttlSecondsAfterFinished"] :
+        "batch-autoscaler/template" in variables.before.metadata.?labels.orValue({}) ?
+        ["ttlSecondsAfterFinished"] + (variables.isWithdrawal ? ["parallelism", "activeDeadlineSeconds"] : []) :
         ["parallelism", "completions"]
     - name: freeInMetadata
       expression: '["annotations", "generation", "managedFields", "resourceVersion"]'
@@ -325,7 +327,7 @@ spec:
     - {name: annotationsBefore, expression: "variables.before.metadata.?annotations.orValue({})"}
     - {name: annotationsAfter, expression: "variables.after.metadata.?annotations.orValue({})"}
   validations:
-    - message: batch-autoscaler may change nothing in a spec but a Job's size, a launched Job's time to live and a pod's scheduling gates
+    - message: batch-autoscaler may change nothing in a spec but a Job's size, a launched Job's time to live or withdrawal, and a pod's scheduling gates
       reason: Forbidden
       expression: >-
         [variables.before.spec, variables.after.spec].all(fields, fields.all(key,

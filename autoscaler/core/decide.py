@@ -12,6 +12,7 @@ from autoscaler.core.demand.demands import begin, find_demands
 from autoscaler.core.demand.gone_pods import without_gone_pods
 from autoscaler.core.demand.holds import reason_to_leave_alone
 from autoscaler.core.demand.sizing import add_outlook
+from autoscaler.core.demand.stuck_pods import set_aside_stuck_pods, start_limit
 from autoscaler.core.goals.estimates.holders import sample_is_behind
 from autoscaler.core.goals.estimates.learning import Learned, learn
 from autoscaler.core.headline import headline
@@ -21,6 +22,7 @@ from autoscaler.core.model.draft import Draft
 from autoscaler.core.model.now import Now
 from autoscaler.core.model.observation import Observation
 from autoscaler.core.plan import History, Plan
+from autoscaler.core.watchdog import watch_progress
 from autoscaler.core.ways.choose import way_of
 from autoscaler.core.ways.way import Way
 from autoscaler.policy import Policy
@@ -40,7 +42,11 @@ def decide(
         drafts.append(begin(policy, observation, way.target, way.count(hold), hold, known, now))
         began_with[target.uid] = known or drafts[-1].history
 
-    observation = replace(observation, targets=tuple([way.target for way in ways]))
+    limit = start_limit(policy, history.learned)
+    able = [
+        d.target if d.left_alone else set_aside_stuck_pods(d, observation.queue, limit, now) for d in drafts
+    ]
+    observation = replace(observation, targets=tuple(able))
     observation, own_pods = without_gone_pods(policy, observation, history.learned.own_pods)
     learned = learn(policy, history.learned, observation, own_pods, now.stamp)
     find_demands(policy, observation, learned, drafts, now)
@@ -56,7 +62,7 @@ def decide(
     for way, draft in due:
         uid = draft.target.uid
         if ledger is None or draft.share is not None:
-            decisions.append(_step(policy, way, draft, now))
+            decisions.append(_step(policy, way, draft, limit, now))
             if not observation.read_only and (asked := way.actions(decisions[-1])):
                 actions += asked
                 if ledger is not None:
@@ -94,11 +100,12 @@ def _share_budget(
     return accounts
 
 
-def _step(policy: Policy, way: Way, draft: Draft, now: Now) -> Decision:
+def _step(policy: Policy, way: Way, draft: Draft, limit: float, now: Now) -> Decision:
     wanted = draft.workers
     if draft.share is not None and not draft.left_alone:
         draft.add(within_share(policy, draft, draft.share))
     way.step(draft)
+    watch_progress(policy, draft, wanted, limit, now)
     reason, message = headline(draft)
     return Decision(
         now.stamp,

@@ -10,10 +10,15 @@ _OVERRIDING = frozenset(
     (
         Reason.PODS_NOT_CREATED,
         Reason.PODS_FAILING,
+        Reason.PODS_NOT_STARTING,
+        Reason.SIDECAR_RUNNING,
         Reason.UNSCHEDULABLE,
         Reason.FAILURE_BACKOFF,
         Reason.AWAITING_TERMINATION,
+        Reason.WAITING_FOR_QUOTA,
         Reason.DRAIN_STUCK,
+        Reason.SUSPENDED,
+        Reason.STALLED,
     )
 )
 _DELIBERATE = (Step.FALLBACK, Step.PIN, Step.BUDGET, Step.FLOOR)

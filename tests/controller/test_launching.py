@@ -111,9 +111,10 @@ async def test_failing_workers_are_braked_until_the_template_changes_and_their_j
     assert {each["spec"]["ttlSecondsAfterFinished"] for each in before} == {KEEP_FAILED}
 
     set_image(api, "worker:mended")
-    await eventually(lambda: queue.in_flight, equals=2, timeout=8)
+    await eventually(lambda: controller.conditions("render"), equals=set(), timeout=8)
+    # With depth alone, a Job that was launched just before the brake counts as busy only after its warm-up.
+    await eventually(lambda: queue.in_flight, equals=2, timeout=60)
     assert await controller.metric("failed_jobs_total") >= 3
-    assert "WorkersFailing" not in await controller.conditions("render")
 
 
 async def test_a_pod_that_cannot_start_is_reported_and_holds_up_no_mended_template(

@@ -110,5 +110,7 @@ def test_a_reverting_writer_is_tried_ever_less_often_and_then_forgotten():
     assert loop.step(4, after=resizing.LONGEST_BACKOFF) == 4
     loop.step(4, after=resizing.FORGET_REVERTS_AFTER)
     assert conditions(loop) == set()
+    loop.targets = [job_target(4, workers=replace(running(4), ready=0))]
+    loop.step(4)
     loop.step(4)
     assert loop.plan.is_settled

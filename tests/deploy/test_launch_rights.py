@@ -15,7 +15,7 @@ def test_only_the_value_grants_create_and_nothing_grants_delete(rbac, may_create
     assert ("create" in verbs, "delete" in verbs) == (may_create, False)
 
 
-def test_a_launched_job_may_be_given_a_time_to_live_and_no_other_size(sandbox, api, chart_account):
+def test_a_launched_job_may_be_given_a_time_to_live_or_be_withdrawn_and_no_more(sandbox, api, chart_account):
     api.create(job("launched", suspend=True, labels={"batch-autoscaler/template": "render"}))
 
     with Api(sandbox, api.namespace, token=chart_account.token) as controller:
@@ -27,5 +27,7 @@ def test_a_launched_job_may_be_given_a_time_to_live_and_no_other_size(sandbox, a
                 return str(error)
             return ""
 
-        eventually_sync(lambda: "in a spec" in refusal({"parallelism": 0}))
+        eventually_sync(lambda: "in a spec" in refusal({"parallelism": 2}))
+        assert "in a spec" in refusal({"activeDeadlineSeconds": 1})
+        assert refusal({"parallelism": 0, "activeDeadlineSeconds": 1}) == ""
         assert refusal({"ttlSecondsAfterFinished": 300}) == ""

@@ -13,7 +13,7 @@ from autoscaler.controller.runtime.services import Services
 from autoscaler.core.model.actions import Action, Resize
 from autoscaler.core.model.history import TargetHistory
 from autoscaler.core.ways.gated.model import OpenGates, Recount, after_opening, after_recount
-from autoscaler.core.ways.launched.model import ExpireJobs, Launch
+from autoscaler.core.ways.launched.model import ExpireJobs, Launch, WithdrawJobs
 from autoscaler.kube import Conflict, Guard, KubeError, NotFound, Priority, is_older
 
 HistoryUpdate = Callable[[TargetHistory], TargetHistory]
@@ -50,6 +50,8 @@ def send(
                 await _resize(services, resizable, resize, version, still_holds, on_resizing)
             case Launch() as launch, TemplateWorkload() as template:
                 await template.launch(launch.size - launch.before, version, is_wanted)
+            case WithdrawJobs() as withdrawal, TemplateWorkload() as template:
+                await template.withdraw(withdrawal, is_wanted)
             case ExpireJobs(), TemplateWorkload() as template:
                 await template.expire(is_wanted)
             case OpenGates(pods=names), _:

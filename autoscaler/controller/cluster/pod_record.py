@@ -1,17 +1,18 @@
 """The little that is kept of a pod."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import datetime
 
 from autoscaler import kube
-from autoscaler.core.model.workers import PodFacts, PodStage
+from autoscaler.core.model.workers import ContainerExit, PodFacts, PodStage
 from autoscaler.core.ways.gated.model import GATE
 from autoscaler.kube.model.objects import CRASH_LOOP
 
 TRACKING_FINALIZER = "batch.kubernetes.io/job-tracking"
 # The deletion cost that steers a ReplicaSet to an idle pod. Its oddness tells it from a user's own.
 IDLE_COST = -2_147_483_000
+_DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 
 
 class PodRecord(PodFacts, frozen=True, gc=False, kw_only=True):
@@ -65,6 +66,13 @@ def record_of(
     trouble, restarted_at = status.trouble, old.restarted_at if old else None
     if old is not None and old.trouble == CRASH_LOOP and trouble is None:
         restarted_at = now
+    bound_at = None
+    if stage is PodStage.STARTING and not any(each.state.running for each in status.init_container_statuses):
+        bound = status.condition("PodScheduled")
+        bound_at = when(old.bound_at if old else None, (bound and bound.last_transition_time) or created)
+    gone_by = old.gone_by if old else None
+    if gone_by is None and metadata.deletion_timestamp is not None:
+        gone_by = metadata.deletion_timestamp.timestamp() - wall_offset
     return PodRecord(
         name=metadata.name,
         owner=sys.intern(owner.uid) if owner else "",
@@ -82,9 +90,26 @@ def record_of(
         trouble=trouble,
         crashed=trouble is not None and stage is PodStage.RUNNING and not status.runs_a_container,
         restarted_at=restarted_at,
+        bound_at=bound_at,
+        refusal=(status.reason or None) if stage is PodStage.STARTING else None,
+        exit=None if ended else _container_exit(pod, old.exit if old else None, when),
+        gone_by=gone_by,
         tracked=tracked,
         released_at=released_at,
         evicted=metadata.deletion_timestamp is not None and status.is_true("DisruptionTarget"),
         marked_idle=metadata.annotations.get(kube.DELETION_COST) == str(IDLE_COST),
         labels={sys.intern(k): sys.intern(v) for k, v in metadata.labels.items()} if labels else None,
     )
+
+
+def _container_exit(
+    pod: kube.Pod, known: ContainerExit | None, when: Callable[[float | None, datetime | None], float]
+) -> ContainerExit | None:
+    """Any container may be the worker, unless the pod names its default one."""
+    containers, default = pod.status.container_statuses, pod.metadata.annotations.get(_DEFAULT_CONTAINER)
+    survivor = next((each.name for each in containers if each.state.running), None)
+    for each in containers if survivor is not None else ():
+        if (end := each.state.terminated) and default in (None, each.name):
+            at = when(known.at if known else None, end.finished_at)
+            return ContainerExit(at, each.name, not end.exit_code, survivor or "")
+    return None

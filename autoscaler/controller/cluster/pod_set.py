@@ -122,7 +122,8 @@ class PodSet:
         shut = sorted(GatedPod(pod.second, pod.name) for pod in counted if pod.gated and not pod.terminating)
         others = [*(pod for pod in counted if pod.terminating or not pod.gated), *self._unreleased.values()]
         newest = max((pod.second for pod in others), default=0)
-        return Gates(tuple(shut), len(others), newest, any(pod.terminating for pod in others))
+        lingering = sum(pod.terminating or (pod.ended_at is not None and not pod.succeeded) for pod in others)
+        return Gates(tuple(shut), len(others), newest, any(pod.terminating for pod in others), lingering)
 
     def forget_startups(self) -> None:
         self._startups = ()
@@ -152,6 +153,7 @@ class PodSet:
             startups=self._startups,
             runs=self._runs,
             names=tuple([pod.name for pod in admitted]),
+            leaving=tuple([pod for pod in admitted if pod.terminating]),
             known=known,
         ).with_pods(active, len(admitted) - len(active))
         self._startups = self._runs = ()

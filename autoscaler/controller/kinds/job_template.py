@@ -51,7 +51,7 @@ def first_number(wall: float) -> int:
 class Blueprint:
     """One version of a `jobTemplate`."""
 
-    __slots__ = ("_text", "problem", "revision", "ttl")
+    __slots__ = ("_text", "problem", "queue", "revision", "ttl")
 
     def __init__(self, text: bytes) -> None:
         template = msgspec.json.decode(text, type=JobTemplate)
@@ -59,6 +59,7 @@ class Blueprint:
         self.revision = f"{zlib.crc32(text):08x}"
         self.ttl = template.spec.ttl_seconds_after_finished
         self.problem = _problem(template)
+        self.queue: str | None = template.metadata.get("labels", {}).get(KUEUE_QUEUE)
 
     def job(self, cron_job: kube.ObjectRef, name: str) -> dict[str, Any]:
         template = msgspec.json.decode(self._text)

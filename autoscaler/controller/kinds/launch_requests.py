@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from autoscaler.controller.runtime.services import Services
-from autoscaler.core.ways.launched.model import TEMPLATE_LABEL
+from autoscaler.core.ways.launched.model import TEMPLATE_LABEL, WorkerJob
 from autoscaler.kube import (
     JOBS,
     Conflict,
@@ -46,6 +46,16 @@ async def list_launched(
     async for page in pages:
         for job in page.items or ():
             yield job
+
+
+async def withdraw_job(
+    services: Services, namespace: str, job: WorkerJob, guard: Guard
+) -> ExpiringJob | None:
+    """The size keeps it from making a pod, even if it is resumed. The deadline ends it."""
+    patch = {"metadata": {"uid": job.uid}, "spec": {"parallelism": 0, "activeDeadlineSeconds": 1}}
+    with contextlib.suppress(NotFound):
+        return await services.client.patch(JOBS, ExpiringJob, namespace, job.name, patch, guard=guard)
+    return None
 
 
 async def expire_job(

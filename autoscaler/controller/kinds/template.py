@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+from functools import partial
 from typing import Any
 
 from autoscaler import kube
@@ -10,12 +11,12 @@ from autoscaler.controller.cluster.informer import Informer
 from autoscaler.controller.cluster.pod_cache import PodScope
 from autoscaler.controller.kinds.adapter import Adapter, Claims, Workload
 from autoscaler.controller.kinds.job_template import KEEP_SUCCEEDED, Blueprint, first_number, job_name
-from autoscaler.controller.kinds.launch_requests import create_job, expire_job, list_launched
+from autoscaler.controller.kinds.launch_requests import create_job, expire_job, list_launched, withdraw_job
 from autoscaler.controller.kinds.launched_workers import LaunchedWorkers
 from autoscaler.controller.kinds.template_jobs import JobsOfTemplate, TemplateJobs
 from autoscaler.controller.runtime.services import Services
 from autoscaler.core.model.observation import Target
-from autoscaler.core.ways.launched.model import Template, WorkerJob
+from autoscaler.core.ways.launched.model import Template, WithdrawJobs, WorkerJob
 from autoscaler.kube import Guard, Priority
 from autoscaler.kube.model.templates import CronJob
 from autoscaler.policy import Policy
@@ -30,7 +31,7 @@ class TemplateWorkload(Workload):
     a slow cache or as a new leader, asks for that very name and gets a 409.
     """
 
-    __slots__ = ("_adapter", "_jobs", "_known", "_listed_in", "_pool", "blueprint")
+    __slots__ = ("_adapter", "_jobs", "_kept_since", "_known", "_listed_in", "_pool", "blueprint")
 
     def __init__(self, adapter: "TemplateAdapter", cron_job: CronJob) -> None:
         super().__init__(kube.CRON_JOBS, cron_job.metadata)
@@ -39,6 +40,7 @@ class TemplateWorkload(Workload):
         self._known = JobsOfTemplate()
         self._pool: LaunchedWorkers | None = None
         self._listed_in: float | None = None  # The term as leader in which its Jobs were last listed.
+        self._kept_since: float | None = None
         self.blueprint = Blueprint(bytes(cron_job.spec.job_template))
 
     @property
@@ -56,20 +58,23 @@ class TemplateWorkload(Workload):
         assert self._pool is not None
         assert self._jobs is not None
         blueprint, known, pool = self.blueprint, self._known, self._pool
-        horizon, workers = pool.forget_exits(now, policy.lag), self._workers(pool.pods, policy, now)
+        horizon, workers = pool.follow_exits(now, policy.lag), self._workers(pool.pods, policy, now)
         last_exit = max(pool.last_exit, workers.finishes[-1].at) if workers.finishes else pool.last_exit
         # A new process finds earlier exits only in the Jobs that are left.
         oldest_kept = self._jobs.opened_at - (KEEP_SUCCEEDED if blueprint.ttl is None else blueprint.ttl)
+        if self._kept_since is None:
+            self._kept_since = min(known.kept_since(), self._jobs.opened_at)
         template = Template(
             blueprint.revision,
             blueprint.problem,
             known.launched_at,
-            max(oldest_kept, min(last_exit, horizon)),
+            max(oldest_kept, self._kept_since, min(last_exit, horizon)),
             tuple(pool.jobs.values()),
             pool.launched,
             pool.failed,
             pool.pods.created,
-            len(known.to_expire) if blueprint.ttl is None else 0,
+            len(known.to_delete) + (len(known.to_expire) if blueprint.ttl is None else 0),
+            blueprint.queue,
         )
         return Target(
             self.ref.uid,
@@ -105,6 +110,10 @@ class TemplateWorkload(Workload):
                 await self.reread(Priority.NORMAL)
                 known.highest = max(number, known.highest or 0)
                 raise
+            except kube.KubeError as error:
+                if jobs is not None and "exceeded quota" in str(error) and "count/jobs.batch" in str(error):
+                    jobs.make_room()
+                raise
             if jobs is not None:
                 jobs.absorb(job)
             known.highest = max(number, known.highest or 0)
@@ -118,18 +127,39 @@ class TemplateWorkload(Workload):
                 jobs.absorb(job)
         self._listed_in = term
 
-    async def expire(self, guard: Guard) -> None:
-        """Have its successful Jobs deleted soon. Raises KubeError."""
-        waiting = self._known.to_expire
+    async def withdraw(self, action: WithdrawJobs, guard: Guard) -> None:
+        """Raises KubeError."""
+        jobs, decided = self._jobs, action.decision.target.workers.pods
 
-        async def expire_one(name: str) -> None:
+        def is_as_decided(uid: str) -> bool:
+            pods = self.pods.living.values() if self.pods else ()
+            same_pods = [pod for pod in pods if pod.owner == uid and not pod.terminating] == [
+                pod for pod in decided if pod.owner == uid
+            ]
+            return same_pods and self.pods_are_known and guard()
+
+        for job in action.jobs:
+            reply = await withdraw_job(
+                self._adapter.services, self.ref.namespace, job, partial(is_as_decided, job.uid)
+            )
+            if jobs is not None and reply is not None:
+                jobs.absorb_change(reply)
+
+    async def expire(self, guard: Guard) -> None:
+        """Have its finished Jobs deleted in time. Raises KubeError."""
+        known = self._known
+
+        async def expire_one(waiting: dict[str, str], after: int, name: str) -> None:
             if (uid := waiting.get(name)) is not None:
-                await expire_job(self._adapter.services, self.ref.namespace, name, uid, KEEP_SUCCEEDED, guard)
+                await expire_job(self._adapter.services, self.ref.namespace, name, uid, after, guard)
                 waiting.pop(name, None)
+                known.to_expire.pop(name, None)
 
         # To the end, not a few for each pass, or a fast stream would leave ever more behind.
-        while names := list(itertools.islice(waiting, _EXPIRE_AT_ONCE)):
-            for outcome in await asyncio.gather(*map(expire_one, names), return_exceptions=True):
+        while waiting := known.to_delete or (known.to_expire if self.blueprint.ttl is None else {}):
+            after = 0 if waiting is known.to_delete else KEEP_SUCCEEDED
+            batch = [expire_one(waiting, after, name) for name in itertools.islice(waiting, _EXPIRE_AT_ONCE)]
+            for outcome in await asyncio.gather(*batch, return_exceptions=True):
                 if outcome is not None:
                     raise outcome
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from autoscaler import kube
 from autoscaler.controller.cluster.caches import Cache, Caches
 from autoscaler.controller.cluster.informer import Informer
-from autoscaler.controller.kinds.job_facts import cron_job_of
+from autoscaler.controller.kinds.job_facts import KUEUE_QUEUE, cron_job_of
 from autoscaler.controller.kinds.job_template import KEEP_FAILED, REVISION_ANNOTATION, number_of
 from autoscaler.controller.runtime.services import Services
 from autoscaler.core.ways.launched.model import TEMPLATE_LABEL, WorkerJob
@@ -17,6 +17,8 @@ from autoscaler.kube.model.objects import is_older
 from autoscaler.kube.model.templates import ExpiringJob
 
 _SUCCESS, _FAILURE = ("SuccessCriteriaMet", "Complete"), ("FailureTarget", "Failed")
+# Of one template's Jobs that have succeeded, and again of those that have failed.
+MOST_FINISHED = 100
 
 
 JobListener = Callable[[WorkerJob], None]
@@ -25,11 +27,22 @@ JobListener = Callable[[WorkerJob], None]
 class JobsOfTemplate:
     """The Jobs of one CronJob's name, by UID."""
 
-    __slots__ = ("appeared", "highest", "jobs", "launched_at", "on_change", "to_expire")
+    __slots__ = (
+        "appeared",
+        "finished",
+        "highest",
+        "jobs",
+        "launched_at",
+        "on_change",
+        "to_delete",
+        "to_expire",
+    )
 
     def __init__(self) -> None:
         self.jobs: dict[str, WorkerJob] = {}
         self.to_expire: dict[str, str] = {}  # UIDs, by name.
+        self.to_delete: dict[str, str] = {}
+        self.finished: dict[str, WorkerJob] = {}  # The launched ones that are to be kept for now, by UID.
         self.highest: int | None = None  # The number in a launched Job's name.
         self.launched_at = -math.inf
         self.appeared = 0
@@ -39,6 +52,25 @@ class JobsOfTemplate:
         self.jobs[job.uid] = job
         if self.on_change is not None:
             self.on_change(job)
+
+    def keep_newest(self, count: int) -> bool:
+        """Of the succeeded Jobs, and of the failed. Returns whether that leaves any to delete."""
+        surplus = [job for jobs in self._finished_by_outcome() for job in jobs[: max(len(jobs) - count, 0)]]
+        for job in surplus:
+            self.to_delete[self.finished.pop(job.uid).name] = job.uid
+        if surplus and self.on_change is not None:
+            self.on_change(surplus[0])
+        return bool(surplus)
+
+    def kept_since(self) -> float:
+        """The oldest are deleted first, so no Job that has ended since then is gone for want of room."""
+        return max(
+            (jobs[0].ended_at or 0.0 for jobs in self._finished_by_outcome() if jobs), default=-math.inf
+        )
+
+    def _finished_by_outcome(self) -> list[list[WorkerJob]]:
+        jobs = sorted(self.finished.values(), key=lambda job: job.ended_at or 0.0)
+        return [[job for job in jobs if job.succeeded is outcome] for outcome in (True, False)]
 
 
 class TemplateJobs(Cache):
@@ -79,6 +111,17 @@ class TemplateJobs(Cache):
         self._changed(job)
         return True
 
+    def absorb_change(self, job: ExpiringJob) -> None:
+        if job.metadata.uid in self._template_of:
+            self._changed(job)
+
+    def make_room(self) -> None:
+        """A quota on the namespace's Jobs is used up. The newest finished ones go last."""
+        followed = [known for known in self._by_template.values() if known.on_change is not None]
+        for count in (1, 0):
+            if any([known.keep_newest(count) or known.to_delete for known in followed]):  # noqa: C419
+                return
+
     def _jobs_of(self, template: str) -> JobsOfTemplate:
         if template not in self._by_template:
             self._by_template[template] = JobsOfTemplate()
@@ -107,17 +150,27 @@ class TemplateJobs(Cache):
             known.to_expire[metadata.name] = uid
         else:
             known.to_expire.pop(metadata.name, None)
-        new = old if old is not None and old.ended_at is not None else self._record(job)
+        new = old if old is not None and old.ended_at is not None else self._record(job, old)
         if new != old or expires:
             known.store(new)
+        is_finished = bool(label) and (job.status.is_true("Complete") or job.status.is_true("Failed"))
+        if job.spec.ttl_seconds_after_finished == 0 or metadata.deletion_timestamp is not None:
+            known.finished.pop(uid, None)
+        elif is_finished and uid not in known.finished and metadata.name not in known.to_delete:
+            known.finished[uid] = new
+            if len(known.finished) > MOST_FINISHED:
+                known.keep_newest(MOST_FINISHED)
 
-    def _record(self, job: ExpiringJob) -> WorkerJob:
+    def _record(self, job: ExpiringJob, old: WorkerJob | None) -> WorkerJob:
         metadata, status = job.metadata, job.status
         ending = next(
             (c for c in status.conditions if c.type in _SUCCESS + _FAILURE and c.status == "True"), None
         )
-        ended_at = None
-        if ending is not None or metadata.deletion_timestamp is not None:
+        ended_at = podless_since = None
+        withdrawn, created = job.spec.parallelism == 0, metadata.creation_timestamp
+        if status.start_time is not None and not status.active and not job.spec.suspend:
+            podless_since = old.podless_since if old and old.podless_since else self._clock.now()
+        if ending is not None or withdrawn or metadata.deletion_timestamp is not None:
             stated = ending and ending.last_transition_time
             ended_at = self._when(stated.timestamp() + 1 if stated else None)  # It is rounded down.
         revision = metadata.annotations.get(REVISION_ANNOTATION)
@@ -129,6 +182,10 @@ class TemplateJobs(Cache):
             status.failed > 0,
             ended_at,
             ending is not None and ending.type in _SUCCESS,
+            old.created_at if old else self._when(created.timestamp() if created else None),
+            podless_since,
+            metadata.labels.get(KUEUE_QUEUE),
+            withdrawn,
         )
 
     def _when(self, wall: float | None) -> float:
@@ -143,8 +200,10 @@ class TemplateJobs(Cache):
         if job.ended_at is None:
             known.store(replace(job, ended_at=self._clock.now()))
         del known.jobs[uid]
-        if known.to_expire.get(job.name) == uid:
-            del known.to_expire[job.name]
+        known.finished.pop(uid, None)
+        for waiting in (known.to_expire, known.to_delete):
+            if waiting.get(job.name) == uid:
+                del waiting[job.name]
         self._drop_if_unused(template)
 
     def _drop_if_unused(self, template: str) -> None:

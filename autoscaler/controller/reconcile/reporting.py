@@ -26,6 +26,7 @@ class EventReason(StrEnum):
     SHRUNK_BY_ANOTHER_WRITER = "ShrunkByAnotherWriter"
     LEFT_AT_ZERO = "LeftAtZero"
     LEFT_GATED = "LeftGated"
+    JOBS_WITHDRAWN = "JobsWithdrawn"
     PROTECTION_CHANGED = "ProtectionChanged"
 
 
@@ -100,6 +101,12 @@ class Reporter:
             if self.report.side_failure is None:
                 self._warn(failure)
         self.report.side_failure = failure
+
+    def withdrew(self, jobs: list[str]) -> None:
+        services = self._active.services
+        message = f"{len(jobs)} Jobs that did not run, such as {jobs[0]}, were ended to free their places"
+        services.log.info("withdrew", **self._names(), message=message)
+        services.events.record(self._ref, "Normal", EventReason.JOBS_WITHDRAWN, message)
 
     def removed_by_another(self, field: str, before: int, after: int) -> None:
         message = (

@@ -17,7 +17,7 @@ from autoscaler.core.model.decision import Decision
 from autoscaler.core.model.history import TargetHistory
 from autoscaler.core.model.observation import NOTHING_PENDING, JobPhase, Target
 from autoscaler.core.model.reasons import Reason
-from autoscaler.core.ways.launched.model import ExpireJobs
+from autoscaler.core.ways.launched.model import ExpireJobs, WithdrawJobs
 from autoscaler.kube import KubeError, Transient
 from autoscaler.policy import Policy
 from autoscaler.telemetry.reports import TargetReport
@@ -128,6 +128,8 @@ class TargetState:
             pending = write.pending()
         if (write := self._writes.get(_Lane.PODS)) is not None:
             pending = replace(pending, pods_retry_at=write.pending().retry_at)
+        if self.report.write_failure or self.report.side_failure:
+            pending = replace(pending, is_reported=True)
         if in_flux or pending is not NOTHING_PENDING:
             return replace(target, in_flux=in_flux, pending=pending)
         return target
@@ -166,6 +168,8 @@ class TargetState:
         if error is not None and not isinstance(error, KubeError):
             services.supervisor.report(error)
         elif not isinstance(action, SizeChange):
+            if isinstance(action, WithdrawJobs) and error is None:
+                self._reporter.withdrew([job.name for job in action.jobs])
             if outcome is not Outcome.WITHDRAWN and self.workload.is_readable:
                 self._reporter.side_write_ended(error)
         elif error is None:

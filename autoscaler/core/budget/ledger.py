@@ -61,7 +61,13 @@ def open_accounts(
         return changed
     everyone = sorted({**ledger.accounts, **changed}.items(), key=lambda item: item[1].request.seniority)
     shares = _divide(ledger, [account.request for _, account in everyone])
-    for (uid, account), share in zip(everyone, shares, strict=False):
+    divided = list(zip(everyone, shares, strict=False))
+    is_awaited = any(
+        share.granted < share.entitled and not each.request.dry_run for (_, each), share in divided
+    )
+    for (uid, account), share in divided:
+        if is_awaited and share.entitled < account.request.places:
+            share = replace(share, recalled=True)
         if ledger.cause and not share.cause and share.granted < account.request.wanted:
             share = replace(share, cause=ledger.cause)
         if account.is_stale or account.share != share:

@@ -37,7 +37,8 @@ def begin(
         # Starting afresh means that it does not shrink the moment it is ours again.
         stages = [Stage(Step.HOLD, count.current, hold.reason, hold.message)]
         conditions = [] if hold.reason in _ROUTINE_HOLDS else [hold]
-        return Draft(target, count, bounds, TargetHistory(count.current), None, stages, conditions, True)
+        afresh = TargetHistory(count.current, stalled_since=history.stalled_since if history else None)
+        return Draft(target, count, bounds, afresh, None, stages, conditions, True)
     if history is None:
         # The leader before us may just have used up its rate limit, or taken a drain step.
         took_over_at = observation.took_over_at if target.ever_resized else None

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from autoscaler.core.budget.fairness import Claim, fair_shares
 from autoscaler.core.demand.missing_data import hold_without_data
+from autoscaler.core.demand.stuck_pods import replacements
 from autoscaler.core.goals import busy_workers
 from autoscaler.core.goals.deadline import deadline_goal, outlook, parked_with_deadline, why_unsupported
 from autoscaler.core.goals.estimates.learning import Learned
@@ -36,6 +37,9 @@ def set_goals(
             if share != total:
                 message = f"its part of {total}, on a queue that {len(drafts)} targets share"
                 draft.add(Stage(Step.SHARE, share, Reason.SHARED_QUEUE, message))
+            if stage := replacements(draft, now):
+                draft.add(stage)
+                draft.urgent = True
     for draft in live:
         if _plans_for_deadline(policy, draft):
             goal = deadline_goal(
@@ -61,7 +65,7 @@ def _from_queues(
     drafts: list[Draft],
     now: Now,
 ) -> tuple[Goal, dict[str, Stage] | None]:
-    current = sum(d.target.workers.started if d.left_alone else d.count.current for d in drafts)
+    current = sum(d.target.workers.started if d.left_alone else d.count.current - d.inert for d in drafts)
     # A goal that holds the current size would otherwise gain the spare workers again on every pass.
     current = max(current - policy.spare, 0)
     # Even for unschedulable pods: the longer items wait, the more a wait goal would ask for.

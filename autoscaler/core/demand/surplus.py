@@ -52,6 +52,7 @@ def avoid_surplus(
         claims.append(Claim(min(kept, wanted), wanted, holds=draft.count.current))
         # Places that stay empty take no item from the other targets. Workers that have yet to leave do.
         takers = min(kept, draft.target.workers.started) if draft.stuck and len(live) > 1 else kept
+        takers = max(takers - draft.inert, 0)
         useful += min(kept, wanted) - takers
     for draft, claim, allowed in zip(live, claims, fair_shares(useful, claims), strict=True):
         if allowed < claim.high:

@@ -17,6 +17,7 @@ class Step(StrEnum):
     GOAL = "goal"
     SPARE = "spare"
     SHARE = "share"
+    STUCK = "stuck"
     TOLERANCE = "tolerance"
     STABILIZATION = "stabilization"
     RATE_LIMIT = "rateLimit"
@@ -27,6 +28,7 @@ class Step(StrEnum):
     PIN = "pin"
     CAP = "cap"
     BRAKE = "brake"
+    QUOTA = "quota"
     BUDGET = "budget"
     PACE = "pace"
     FLOOR = "floor"
@@ -62,6 +64,7 @@ class Share(Struct, frozen=True, gc=False):
     granted: int  # What it may have now: the rest is not free yet.
     held: int
     cause: str = ""  # Why it goes short, if there is more to that than the others' demands.
+    recalled: bool = False  # It holds more than it is due, and another target waits for that.
 
 
 class Summary(Struct, frozen=True, gc=False):

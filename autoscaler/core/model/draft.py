@@ -8,6 +8,7 @@ from autoscaler.core.model.decision import Bounds, Share, Stage
 from autoscaler.core.model.history import TargetHistory
 from autoscaler.core.model.observation import Finding, Target
 from autoscaler.core.model.readings import Missing, Reading
+from autoscaler.core.model.workers import PodFacts
 
 
 class Count(Struct, frozen=True, gc=False):
@@ -23,6 +24,7 @@ class Count(Struct, frozen=True, gc=False):
     grown: int = 0
     exits_known_since: float = -math.inf  # An older sample may count items that unknown workers have taken.
     last_start: float | None = None  # Of a worker, if one may be started just to look for abandoned items.
+    inert: int = 0  # Those of the current workers that have no pod, and are going to take no item.
 
 
 class Draft(Struct):
@@ -37,6 +39,7 @@ class Draft(Struct):
     conditions: list[Finding] = []
     left_alone: bool = False
     stuck: Finding | None = None  # Why the workers that are on their way do not come.
+    stuck_pods: list[PodFacts] = []  # They hold a place, and take no item.
     missing: Missing | None = None
     urgent: bool = False  # A wait or a deadline needs this growth, however small.
     share: Share | None = None
@@ -48,6 +51,10 @@ class Draft(Struct):
     @property
     def workers(self) -> int:
         return self.stages[-1].workers
+
+    @property
+    def inert(self) -> int:
+        return self.count.inert + len(self.stuck_pods)
 
     def add(self, stage: Stage | None) -> None:
         if stage is not None:

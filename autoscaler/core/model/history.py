@@ -31,6 +31,7 @@ class TargetHistory(Struct, frozen=True, gc=False):
     short_at: int = 0
     held_since: float | None = None  # Since when the drain has stood at `held_at`.
     held_at: int = 0
+    stalled_since: float | None = None  # Since when items and places have waited, with no worker starting.
     memory: Memory | None = None
 
     def recent_steps(self, now: Now) -> list[int]:

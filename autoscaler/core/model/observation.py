@@ -78,6 +78,7 @@ class Pending(Struct, frozen=True, gc=False):
     retry_at: float = -math.inf
     lost_at: float | None = None  # When one without a reply can no longer land.
     pods_retry_at: float = -math.inf  # After a request about its pods has failed.
+    is_reported: bool = False  # A Warning stands for a write that failed.
 
 
 NOTHING_PENDING = Pending()

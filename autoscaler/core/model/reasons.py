@@ -36,6 +36,7 @@ class Reason(StrEnum):
     # What stood between the goal and the number
     SPARE = "Spare"
     SHARED_QUEUE = "SharedQueue"
+    REPLACING_STUCK = "ReplacingStuck"
     WITHIN_TOLERANCE = "WithinTolerance"
     SCALE_UP_STABILIZED = "ScaleUpStabilized"
     SCALE_DOWN_STABILIZED = "ScaleDownStabilized"
@@ -67,8 +68,11 @@ class Reason(StrEnum):
     PODS_NOT_CREATED = "PodsNotCreated"
     UNSCHEDULABLE = "Unschedulable"
     PODS_FAILING = "PodsFailing"
+    PODS_NOT_STARTING = "PodsNotStarting"
+    SIDECAR_RUNNING = "SidecarRunning"
     FAILURE_BACKOFF = "FailureBackoff"
     AWAITING_TERMINATION = "AwaitingTermination"
+    WAITING_FOR_QUOTA = "WaitingForQuota"
 
     # Why a target is left alone
     PAUSED = "Paused"
@@ -86,6 +90,7 @@ class Reason(StrEnum):
     TARGET_UNREADABLE = "TargetUnreadable"
 
     # What needs a person
+    STALLED = "Stalled"
     PARKED = "Parked"
     PARKED_WITH_DEADLINE = "ParkedWithDeadline"
     ITEMS_ABANDONED = "ItemsAbandoned"

@@ -31,6 +31,15 @@ class PodStage(StrEnum):
     READY = "ready"
 
 
+class ContainerExit(Struct, frozen=True, gc=False):
+    """The end of a container that may be the worker, in a pod that another container keeps running."""
+
+    at: float
+    container: str
+    succeeded: bool
+    survivor: str
+
+
 class PodFacts(Struct, frozen=True, gc=False):
     """One pod that has not ended."""
 
@@ -43,6 +52,10 @@ class PodFacts(Struct, frozen=True, gc=False):
     unschedulable: bool = False
     trouble: str | None = None  # Why a container cannot run.
     restarted_at: float | None = None  # After its last crash.
+    bound_at: float | None = None  # Since when it has waited for its node, while no init container runs.
+    refusal: str | None = None  # The node's reason for leaving it Pending.
+    exit: ContainerExit | None = None
+    gone_by: float | None = None  # The end of its grace period, if it is terminating.
 
 
 class Workers(Struct, frozen=True, gc=False):
@@ -62,6 +75,7 @@ class Workers(Struct, frozen=True, gc=False):
     runs: tuple[float, ...] = ()
     names: tuple[str, ...] = ()  # Terminating ones too. Empty for a kind whose pods cannot be found.
     pods: tuple[PodFacts, ...] = ()  # The active ones, if they can be found.
+    leaving: tuple[PodFacts, ...] = ()  # The terminating ones.
     known: bool = True  # False while the pods cannot be listed, or the view of them may be out of date.
 
     @property

@@ -178,6 +178,7 @@ class ContainerState(Narrow, frozen=True):
 class ContainerStatus(Narrow, frozen=True):
     """One container's part of a pod's status."""
 
+    name: str = ""
     state: ContainerState = ContainerState()
     restart_count: int = 0
 
@@ -186,6 +187,7 @@ class PodStatus(HasConditions, frozen=True):
     """A pod's progress, as its kubelet last reported it."""
 
     phase: str = "Pending"
+    reason: str = ""
     start_time: datetime | None = None
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()

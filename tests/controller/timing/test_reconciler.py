@@ -145,7 +145,7 @@ async def test_a_deleted_jobs_pods_hold_their_units_until_they_are_gone(rig):
 
 @pytest.mark.parametrize(
     ("part", "method"),
-    [(PodSet, "update"), (Reconciler, "reconcile"), (Reconciler, "tick"), (Namespace, "_enter")],
+    [(PodSet, "update"), (Reconciler, "reconcile"), (Reconciler, "tick"), (Namespace, "_open_watches")],
     ids=["watch", "pass", "task", "timer"],
 )
 async def test_a_bug_in_any_callback_is_logged_and_counted_and_stops_nothing_else(

@@ -69,7 +69,8 @@ def templates(rig):
         ["complete", "running", "succeeded"],
         ["running", "failed", "gave up"],
         ["running", "gave up", "failed"],
-        ["running", "deleted"],
+        ["running", "deleted", "gone"],
+        ["running", "gone", "deleted"],
     ],
     ids=", ".join,
 )
@@ -84,6 +85,8 @@ async def test_a_job_that_ends_takes_exactly_one_item_of_an_old_sample(rig, temp
                 rig.pod(f"{name}-0", step.title())
             elif step == "deleted":
                 rig.delete(kube.JOBS, name)
+            elif step == "gone":
+                rig.delete(kube.PODS, f"{name}-0")
             else:
                 rig.job(name, status=COMPLETE if step == "complete" else FAILED)
             await rig.advance(1)

@@ -8,7 +8,7 @@ from autoscaler.core.model.actions import Resize
 from autoscaler.core.model.observation import ENDLESS, JobFacts, JobPhase, Target
 from autoscaler.core.model.workers import Finish, PodFacts, PodStage, Workers
 from autoscaler.core.ways.gated.model import GatedPod, Gates, OpenGates, after_opening, after_recount
-from autoscaler.core.ways.launched.model import Launch, Template, WorkerJob
+from autoscaler.core.ways.launched.model import Launch, Template, WithdrawJobs, WorkerJob
 from autoscaler.core.ways.replicas.model import Scale, Victims
 from autoscaler.core.ways.timed.model import Timing
 
@@ -41,7 +41,14 @@ class Pod:
         stage = PodStage.STARTING if self.running_since is None else PodStage.READY
         trouble = "ImagePullBackOff" if self.fault == "image" else None
         return PodFacts(
-            self.name, stage, self.running_since, self.owner, created_at=self.created, trouble=trouble
+            self.name,
+            stage,
+            self.running_since,
+            self.owner,
+            created_at=self.created,
+            bound_at=self.created,
+            gone_by=self.gone_at,
+            trouble=trouble,
         )
 
 
@@ -135,7 +142,10 @@ class Workload:
             if p.ended_at > self.now - REMEMBERED
         )
         workers = Workers(
-            finishes=finishes, last_failure=self.last_failure, names=tuple(p.name for p in holding)
+            finishes=finishes,
+            last_failure=self.last_failure,
+            names=tuple(p.name for p in holding),
+            leaving=tuple(p.facts() for p in holding if not p.is_active),
         )
         active = [pod.facts() for pod in holding if pod.is_active]
         return workers.with_pods(active, len(holding) - len(active))
@@ -203,7 +213,13 @@ class Job(Workload):
         if self.gated:
             shut = tuple(sorted(GatedPod(pod.second, pod.name) for pod in self.active if pod.gated))
             others = [pod for pod in self.pods if pod.tracked and not pod.gated]
-            observed = Gates(shut, len(others), max((pod.second for pod in others), default=0))
+            observed = Gates(
+                shut,
+                len(others),
+                max((pod.second for pod in others), default=0),
+                False,
+                sum(pod.ended_at is not None and not pod.succeeded for pod in others),
+            )
         return Target(self.uid, observed, self.uid, self.size, self.workers(), self.status, ever_resized=True)
 
     def apply(self, action):
@@ -222,6 +238,8 @@ class LaunchedJob:
     revision: str
     refused: bool
     suspended: bool
+    created_at: float
+    withdrawn: bool = False
     ended_at: float | None = None
     succeeded: bool = False
     pods: int = 0
@@ -250,6 +268,9 @@ class Launcher(Workload):
                 self.version += 1
                 if pod is not None:
                     pod.tracked = False
+        for job in (job for job in self.jobs if job.ended_at is not None):
+            if (pod := by_owner.get(job.uid)) and pod.ended_at is None:
+                job.ended_at = self.now + 1  # The adapter dates the exit by the pod's.
         for job in [job for job in self.jobs if (job.ended_at or math.inf) < self.now - REMEMBERED]:
             self.jobs.remove(job)
             self.forgotten_exit = max(self.forgotten_exit, job.ended_at)
@@ -268,7 +289,19 @@ class Launcher(Workload):
 
     def observe(self):
         jobs = tuple(
-            WorkerJob(job.uid, job.uid, job.revision, job.suspended, False, job.ended_at, job.succeeded)
+            WorkerJob(
+                job.uid,
+                job.uid,
+                job.revision,
+                job.suspended,
+                False,
+                job.ended_at,
+                job.succeeded,
+                job.created_at,
+                job.created_at if job.refused and not job.suspended else None,
+                None,
+                job.withdrawn,
+            )
             for job in self.jobs
         )
         template = Template(
@@ -277,10 +310,17 @@ class Launcher(Workload):
         return Target(self.uid, template, self.uid, self.size, self.workers(), ever_resized=True)
 
     def apply(self, action):
+        if isinstance(action, WithdrawJobs):
+            for job in (job for job in self.jobs if job.uid in {each.uid for each in action.jobs}):
+                job.withdrawn, job.ended_at, self.version = True, self.now, self.version + 1
+                for pod in (pod for pod in self.active if pod.owner == job.uid):
+                    self.removed_busy += pod.running_since is not None
+                    self.terminate(pod)
+            return lambda history: history
         assert isinstance(action, Launch)
         for _ in range(action.size - action.before):
             faults = "refused" in self.faults, "suspended" in self.faults
-            self.jobs.append(LaunchedJob(f"{self.uid}-{next(_names)}", str(self.revision), *faults))
+            self.jobs.append(LaunchedJob(f"{self.uid}-{next(_names)}", str(self.revision), *faults, self.now))
         self.size += action.size - action.before
         self.launched_at, self.version = self.now, self.version + 1
         return lambda history: history

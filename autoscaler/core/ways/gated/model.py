@@ -26,6 +26,7 @@ class Gates(Observed, frozen=True, gc=False):
     others: int = 0
     newest_other: int = 0  # Its second.
     others_leaving: bool = False  # Some of those are terminating.
+    lingering: int = 0  # Those of the others that have failed or are terminating. They may stay for good.
 
     @property
     def counted(self) -> int:
@@ -38,6 +39,7 @@ class Lowering(Enum):
     UNKNOWN = auto()  # Someone else may have lowered it, and opened gates too.
     AWAITED = auto()
     RECOUNTED = auto()  # It has seen the size, and our view of the pods is no older than that.
+    RAISED = auto()  # We have raised the size above all the pods, and wait for it to see that.
     COMPLETE = auto()  # It has no pod to delete.
 
 
@@ -49,12 +51,14 @@ class Admission(Memory, frozen=True, gc=False):
     lowering: Lowering = Lowering.UNKNOWN
     opening: frozenset[str] = frozenset()  # Pods whose gates we have opened, and the watch still shows shut.
     unsure: frozenset[str] = frozenset()  # Those of them whose patch got no reply.
+    active_when_raised: int = 0
 
 
 class GatedResize(Resize, frozen=True, gc=False):
     """Setting `parallelism`, which by itself starts no pod."""
 
     only_follows: bool = False  # The gate holds the Job to its number, which was counted when it was decided.
+    asks_for_answer: bool = False
 
     @property
     def places(self) -> int:
@@ -64,6 +68,9 @@ class GatedResize(Resize, frozen=True, gc=False):
         history = replace(history, written=self.size) if self.only_follows else super().landed(history, at)
         if not isinstance(admission := history.memory, Admission):
             return history
+        if self.asks_for_answer:
+            active = self.decision.target.job.active
+            admission = replace(admission, lowering=Lowering.RAISED, active_when_raised=active)
         lowered = self.size < self.before and not self.decision.follows_cap(self.size)
         waits = lowered and admission.lowering is not Lowering.UNKNOWN
         lowering = Lowering.AWAITED if waits else admission.lowering

@@ -10,6 +10,8 @@ just opened. These rules therefore read no clock and estimate no lag. tests/core
 3. Then open nothing and resize nothing until it has. `status.active` at or below the size shows that it has
    seen the size, since a status write carries the Job's version. But that count may be too low, so the pods
    must be few enough too, in a view that a fresh list has shown to be no older.
+4. A failed pod can keep its finalizer for good, and then the pods are never few enough. So when work waits,
+   raise `parallelism` above them all. Once `status.active` changes, it has seen a size that deletes nothing.
 
 Rule 3 rests on nothing that we remember, so a new leader starts with it.
 """
@@ -53,7 +55,8 @@ class GatedJob(ResizedJob):
         admission = admission or Admission(size, size)
         if admission.parallelism != size:
             admission = replace(admission, workers=size, parallelism=size, lowering=Lowering.UNKNOWN)
-        if target.job.is_sealed() or _is_answered(admission, gates):  # A sealed Job deletes no pod.
+        # A sealed Job deletes no pod.
+        if target.job.is_sealed() or _is_answered(admission, gates) or _has_seen_raise(admission, target):
             admission = replace(admission, lowering=Lowering.COMPLETE)
         # A gate counts as open from the moment that we decide to open it.
         opening = [pod for pod in gates.shut if pod.name in admission.opening]
@@ -148,10 +151,20 @@ class GatedJob(ResizedJob):
         if decision.share is not None and not self.policy.dry_run:
             allowed = min(wanted, decision.share.granted)  # Even if the Job is left alone.
         to_open = self._gates.shut[: max(min(allowed - target.workers.active, MOST_AT_ONCE), 0)]
-        if admission.lowering is not Lowering.COMPLETE:
+        if admission.lowering in (Lowering.UNKNOWN, Lowering.AWAITED):
             has_work = bool(to_open) or (resizes and wanted != size)
-            is_due = admission.lowering is not Lowering.RECOUNTED and target.job.active <= size
-            return [Recount(decision, admission.lowering is Lowering.UNKNOWN)] if has_work and is_due else []
+            is_due = has_work and target.job.active <= size
+            return [Recount(decision, admission.lowering is Lowering.UNKNOWN)] if is_due else []
+        if admission.lowering is Lowering.RAISED or (
+            admission.lowering is Lowering.RECOUNTED and not _only_lingering_pods_remain(self._gates, size)
+        ):
+            return []
+        # A Job whose size is not ours to raise goes on, at the risk that it would run without the gate.
+        if admission.lowering is Lowering.RECOUNTED and resizes:
+            above_all = GatedResize(
+                decision, self._gates.counted + 1, only_follows=True, asks_for_answer=True
+            )
+            return [above_all] if to_open or wanted > size else []
 
         actions: list[Action] = []
         if to_open or admission.unsure:
@@ -178,6 +191,14 @@ class GatedJob(ResizedJob):
 
 def _is_answered(admission: Admission, gates: Gates) -> bool:
     return admission.lowering is Lowering.RECOUNTED and gates.counted <= admission.parallelism
+
+
+def _has_seen_raise(admission: Admission, target: Target) -> bool:
+    return admission.lowering is Lowering.RAISED and target.job.active != admission.active_when_raised
+
+
+def _only_lingering_pods_remain(gates: Gates, size: int) -> bool:
+    return gates.counted - gates.lingering <= size
 
 
 def _spare_pods(gates: Gates, opening: int, ready: int) -> int:

@@ -2,7 +2,8 @@
 
 An exit code does not say whether an item was consumed, so each exit is set against the next sample. The
 queue has moved when it holds fewer items, or its throughput has kept up. Arrivals can hide both, so a
-worker that succeeds is believed if the queue changes at all.
+worker that succeeds is believed if the queue changes at all, or if it took its time and no query says that
+nothing is being done.
 """
 
 import math
@@ -111,7 +112,8 @@ def _is_in_vain(end: Finish, queue: Reading | None) -> bool:
     """Whether the exit is suspect, if the queue turns out not to have moved."""
     if not end.succeeded:
         return True
-    if queue is not None and queue.depth:
-        return not queue.in_flight  # A producer may keep a busy queue topped up.
-    # With nothing waiting, it may have had an item that came and went between two samples.
+    # A producer may keep a busy queue topped up, so a depth that stands still proves nothing by itself.
+    if queue is not None and queue.depth and (queue.in_flight is not None or queue.throughput == 0):
+        return not queue.in_flight
+    # It may have had an item that no sample shows.
     return end.at - _began(end) < BRIEF

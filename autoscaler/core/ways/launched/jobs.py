@@ -1,55 +1,91 @@
-"""Which of a template's Jobs are workers, from what two watches report of them and their pods in no order.
+"""What has become of each of a template's Jobs, from two watches that report in no order.
 
-A Job stops counting as a worker in the same pass in which its exit is noted, whichever watch tells first.
+A Job stops counting as a worker in the same pass in which its exit is noted, and not while it has a pod that
+may be at work.
 """
 
+from collections import defaultdict
+from enum import Enum, auto
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from autoscaler.core.demand import capacity
+from autoscaler.core.model.now import Now
 from autoscaler.core.model.observation import Target
-from autoscaler.core.model.workers import END_TIME, Finish
-from autoscaler.core.ways.launched.model import Template
+from autoscaler.core.model.workers import END_TIME, Finish, PodFacts
+from autoscaler.core.ways.launched.model import Template, WorkerJob
+
+# A pod that outlasts its grace period by this much is on a node that no longer answers.
+OVERDUE_AFTER = 30.0
 
 
-class JobCount(NamedTuple):
-    """A template's target with only the Jobs that are workers, and those of them that are due no pod."""
+class State(Enum):
+    """Where a Job is that counts towards `max`."""
+
+    UNDER_WAY = auto()  # It has a pod that runs, or may be about to.
+    NEW = auto()  # The Job controller has yet to make its pod.
+    QUEUED = auto()  # Kueue has yet to admit it.
+    SUSPENDED = auto()  # By a person.
+    RETRYING = auto()  # Between a failed pod and its next.
+    REFUSED = auto()  # The Job controller has tried to make its pod.
+    CANNOT_RUN = auto()  # Its pod fits on no node, or none of its containers can run.
+    LOST = auto()  # Its pod should have gone by now.
+
+
+class Census(NamedTuple):
+    """A template's Jobs by their state, and its target as they make it."""
 
     target: Target
-    retrying: int = 0  # Between a failed pod and their next.
-    suspended: int = 0  # They wait to be admitted, by Kueue for instance.
+    jobs: dict[State, list[WorkerJob]]
 
 
-def count_jobs(target: Target, template: Template) -> JobCount:
+def take_census(target: Target, template: Template, now: Now) -> Census:
+    jobs: dict[State, list[WorkerJob]] = defaultdict(list)
     if not template.jobs:
-        return JobCount(target)
-    workers, size, retrying, suspended = target.workers, target.size, 0, 0
-    pod_lives = {pod.owner for pod in workers.pods}
-    pod_cannot_run = {pod.owner for pod in workers.pods if pod.trouble}
-    pod_ended = {end.owner for end in workers.finishes}
-    pod_succeeded = {end.owner for end in workers.finishes if end.succeeded}
-    leaving, unseen_exits = set(), []
+        return Census(target, jobs)
+    workers, size, unseen_exits = target.workers, 0, []
+    # A terminating pod works on through its grace period. One that has not begun never will.
+    leaving = [pod for pod in workers.leaving if pod.running_since is not None]
+    lost = {pod.owner for pod in leaving if now.reached((pod.gone_by or 0.0) + OVERDUE_AFTER)}
+    pods = [*workers.pods, *(pod for pod in leaving if pod.owner not in lost)]
+    pods_of = defaultdict(list)
+    for pod in pods:
+        pods_of[pod.owner].append(pod)
+    failed = {end.owner for end in workers.finishes if not end.succeeded}
+    succeeded = {end.owner for end in workers.finishes if end.succeeded}
     for job in template.jobs:
-        uid = job.uid
-        if job.ended_at is not None:
-            is_seen = uid in pod_succeeded if job.succeeded else uid in pod_ended and uid not in pod_lives
-            if not is_seen:
-                unseen_exits.append(Finish(job.ended_at, None, job.succeeded))
-            if not job.succeeded:
-                leaving.add(uid)  # A deleted Job's pods hold their units beside its successor's.
-            continue
-        between_pods = job.has_failed_pod and uid not in pod_lives
-        if uid in pod_succeeded:  # The Job says so only a second or two later.
-            size -= 1
-        elif job.revision not in (None, template.revision) and (between_pods or uid in pod_cannot_run):
-            size -= 1  # Or it would keep a mended template's Jobs from starting.
-            leaving.add(uid)
-        else:
-            retrying += between_pods
-            suspended += job.suspended
-    if not leaving.isdisjoint(pod_lives):
-        staying = [pod for pod in workers.pods if pod.owner not in leaving]
-        workers = workers.with_pods(staying, workers.terminating + len(workers.pods) - len(staying))
-    finishes = tuple(sorted((*workers.finishes, *unseen_exits), key=END_TIME))
-    workers = replace(workers, finishes=finishes, last_failure=None)  # One Job's back-off holds up no other.
-    return JobCount(replace(target, size=size, workers=workers), retrying, suspended)
+        own = pods_of.get(job.uid, [])
+        if own or job.uid in lost or (job.ended_at is None and job.uid not in succeeded):
+            size += max(len(own), 1)
+            jobs[State.LOST if job.uid in lost and not own else _state(job, own, now)].append(job)
+        elif (
+            job.ended_at is not None
+            and not job.withdrawn
+            and job.uid not in (succeeded if job.succeeded else failed)
+        ):
+            unseen_exits.append(Finish(job.ended_at, None, job.succeeded))
+    workers = replace(
+        workers.with_pods(pods, 0) if workers.leaving else workers,
+        finishes=tuple(sorted((*workers.finishes, *unseen_exits), key=END_TIME)),
+        last_failure=None,  # One Job's back-off holds up no other.
+    )
+    return Census(replace(target, size=size, workers=workers), jobs)
+
+
+def _state(job: WorkerJob, pods: list[PodFacts], now: Now) -> State:
+    if pods:
+        cannot_run = job.ended_at is None and all(_cannot_run(pod, now) for pod in pods)
+        return State.CANNOT_RUN if cannot_run else State.UNDER_WAY
+    if job.suspended:
+        return State.SUSPENDED if job.queue is None else State.QUEUED
+    patience = capacity.LONGEST_FAILURE_BACKOFF if job.has_failed_pod else capacity.PATIENCE
+    if job.podless_since is not None and now.reached(job.podless_since + patience):
+        return State.REFUSED
+    return State.RETRYING if job.has_failed_pod else State.NEW
+
+
+def _cannot_run(pod: PodFacts, now: Now) -> bool:
+    if pod.unschedulable:
+        return now.reached(pod.created_at + capacity.PATIENCE)
+    return pod.crashed or (pod.running_since is None and bool(pod.trouble or pod.refusal))

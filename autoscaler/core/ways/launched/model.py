@@ -22,6 +22,10 @@ class WorkerJob(Struct, frozen=True, gc=False):
     has_failed_pod: bool = False
     ended_at: float | None = None  # When its outcome was settled, or it was deleted.
     succeeded: bool = False
+    created_at: float = 0.0
+    podless_since: float | None = None  # While the Job controller has taken it up, and counts no pod of it.
+    queue: str | None = None  # Of Kueue's.
+    withdrawn: bool = False
 
 
 class Template(Observed, frozen=True, gc=False):
@@ -37,7 +41,8 @@ class Template(Observed, frozen=True, gc=False):
     launched: int = 0  # Running totals: of Jobs, of those that failed, and of pods.
     failed: int = 0
     pods_created: int = 0
-    to_expire: int = 0  # Jobs that have succeeded, and would be kept as long as failed ones.
+    to_expire: int = 0  # Finished Jobs that would be kept for too long.
+    queue: str | None = None  # Of Kueue's, that its Jobs go to.
 
 
 class Brake(Struct, frozen=True, gc=False):
@@ -62,6 +67,8 @@ class LaunchMemory(Memory, frozen=True, gc=False):
     revision: str
     level: int  # The workers that it keeps up. Replacing one that has exited is no growth.
     brake: Brake = Brake()
+    withdrawals: int = 0  # Rounds of stuck Jobs in a row.
+    withdrawn_at: float = -math.inf
 
 
 class Launch(SizeChange, frozen=True, gc=False):
@@ -74,5 +81,11 @@ class Launch(SizeChange, frozen=True, gc=False):
         return self.only_replaces  # A backlog of one-item workers would raise an Event for each item.
 
 
+class WithdrawJobs(Action, frozen=True, gc=False):
+    """Ending Jobs that do not run, so that they never will."""
+
+    jobs: tuple[WorkerJob, ...]
+
+
 class ExpireJobs(Action, frozen=True, gc=False):
-    """Having Kubernetes delete a template's successful Jobs soon."""
+    """Having Kubernetes delete a template's finished Jobs soon."""

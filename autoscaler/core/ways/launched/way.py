@@ -15,8 +15,17 @@ from autoscaler.core.model.observation import Finding, Observation, Target, is_o
 from autoscaler.core.model.readings import whole
 from autoscaler.core.model.reasons import Reason
 from autoscaler.core.ways.launched import brake as brakes
-from autoscaler.core.ways.launched.jobs import count_jobs
-from autoscaler.core.ways.launched.model import Brake, ExpireJobs, Launch, LaunchMemory, Template
+from autoscaler.core.ways.launched import obstacles
+from autoscaler.core.ways.launched.jobs import State, take_census
+from autoscaler.core.ways.launched.model import (
+    Brake,
+    ExpireJobs,
+    Launch,
+    LaunchMemory,
+    Template,
+    WithdrawJobs,
+    WorkerJob,
+)
 from autoscaler.core.ways.stuck_drain import report_stuck_drain
 from autoscaler.core.ways.way import Way
 from autoscaler.policy import Policy
@@ -39,8 +48,9 @@ class LaunchedJobs(Way):
         template: Template,
         memory: LaunchMemory | None,
     ) -> None:
-        self._template, self._jobs = template, count_jobs(target, template)
-        target = self._jobs.target
+        self._template, self._census = template, take_census(target, template, now)
+        self._to_withdraw: list[WorkerJob] = []
+        target = self._census.target
         if memory is None:  # Only a recent launch can have used up a rate limit.
             target = replace(target, ever_resized=now.stamp - template.launched_at < RATE_PERIOD)
         super().__init__(policy, observation, target, now)
@@ -62,10 +72,9 @@ class LaunchedJobs(Way):
         known_since = template.exits_known_since
         if not is_one_item(self.policy, self.target):  # One that has succeeded found the queue empty.
             known_since = max([known_since, *(end.at for end in workers.finishes if end.succeeded)])
-        due_a_pod = size - self._jobs.retrying - self._jobs.suspended
         return Count(
             size,
-            lacking=max(due_a_pod - workers.active, 0) * workers.known,
+            lacking=len(self._census.jobs[State.NEW]) * workers.known,
             # In a busy stream, some new Job is always without its pod.
             arrivals=workers.started if workers.unschedulable else template.pods_created,
             in_use=size,
@@ -73,6 +82,7 @@ class LaunchedJobs(Way):
             grown=grown,
             exits_known_since=known_since,
             last_start=template.launched_at,
+            inert=obstacles.count_inert(self._census, template),
         )
 
     def restrain(self, draft: Draft) -> None:
@@ -84,19 +94,16 @@ class LaunchedJobs(Way):
             draft.conditions = [
                 each for each in draft.conditions if each.reason is not Reason.ITEMS_ABANDONED
             ]
-        if self._jobs.retrying:
-            message = (
-                f"{self._jobs.retrying} Jobs wait to replace a failed pod; backoffLimit 0 would end them"
-            )
-            draft.conditions.append(Finding(Reason.FAILURE_BACKOFF, message))
+        obstacles.report_obstacles(draft, self._census, self.now)
         brake = brakes.judge(
             known.brake, whole(draft.queue), workers.finishes, workers.running_since, self.now
         )
         if brakes.is_on(brake) and (draft.workers or brake.depth):
             self._hold_back(draft, brake)
+        draft.add(obstacles.keep_few_waiting(draft, self._census, self._template))
         level = min(known.level, max(draft.workers, self.target.size))
         draft.history = draft.history.with_change(level - known.level, self.now.stamp)
-        self.memory = LaunchMemory(known.revision, level, brake)
+        self.memory = replace(known, level=level, brake=brake)
 
     def charge(self, draft: Draft) -> Charge:
         wanted, size = (
@@ -108,9 +115,11 @@ class LaunchedJobs(Way):
     def step(self, draft: Draft) -> None:
         size = self.target.size
         if draft.workers < size:
-            message = f"{draft.workers} wanted; {size} Jobs are unfinished, and none is ever removed"
+            message = f"{draft.workers} wanted; {size} Jobs are unfinished, and no worker is ever stopped"
             draft.add(Stage(Step.FLOOR, size, Reason.DRAINING, message))
         report_stuck_drain(self.policy, draft, "make workers exit when they find no item", self.now, math.inf)
+        if not draft.left_alone and not self.policy.dry_run and self.target.workers.known:
+            self._choose_withdrawals(draft)
 
     def summary(self) -> Summary:
         figures = {"launched_jobs_total": self._template.launched, "failed_jobs_total": self._template.failed}
@@ -120,10 +129,27 @@ class LaunchedJobs(Way):
         if self.policy.dry_run or decision.left_alone:
             return []
         actions: list[Action] = [ExpireJobs(decision)] if self._template.to_expire else []
+        if self._to_withdraw and self.now.reached(self.target.pending.pods_retry_at):
+            actions.append(WithdrawJobs(decision, tuple(self._to_withdraw[:LAUNCH_AT_ONCE])))
         size = min(decision.desired, self.target.size + LAUNCH_AT_ONCE)
         if size > self.target.size and self.now.reached(self.target.pending.retry_at):
             actions.append(Launch(decision, size, only_replaces=size <= self.memory.level))
         return actions
+
+    def _choose_withdrawals(self, draft: Draft) -> None:
+        known, census = self.memory, self._census
+        overdue = obstacles.overdue_jobs(draft, census, known.withdrawals, self.now)
+        if any(job.created_at > known.withdrawn_at for job in overdue):
+            self.memory = replace(known, withdrawals=known.withdrawals + 1, withdrawn_at=self.now.stamp)
+        elif (
+            known.withdrawals and self.target.workers.running == self.target.size and self._has_worked_since()
+        ):
+            self.memory = replace(known, withdrawals=0)
+        in_the_way = obstacles.jobs_in_the_way(draft, census, self._template)
+        self._to_withdraw = list(dict.fromkeys((*in_the_way, *overdue)))
+
+    def _has_worked_since(self) -> bool:
+        return any(began > self.memory.withdrawn_at for began in self.target.workers.running_since)
 
     def _hold_back(self, draft: Draft, brake: Brake) -> None:
         pause, size = brakes.pause(brake), self.target.size

@@ -22,10 +22,12 @@ spec:
     - {name: before, expression: dyn(oldObject)}
     - {name: after, expression: dyn(object)}
     - {name: isPod, expression: request.resource.resource == "pods"}
+    - {name: isWithdrawal, expression: "variables.after.spec.?parallelism.orValue(1) == 0"}
     - name: freeInSpec
       expression: >-
         variables.isPod ? ["schedulingGates"] :
-        "batch-autoscaler/template" in variables.before.metadata.?labels.orValue({}) ? ["ttlSecondsAfterFinished"] :
+        "batch-autoscaler/template" in variables.before.metadata.?labels.orValue({}) ?
+        ["ttlSecondsAfterFinished"] + (variables.isWithdrawal ? ["parallelism", "activeDeadlineSeconds"] : []) :
         ["parallelism", "completions"]
     - name: freeInMetadata
       expression: '["annotations", "generation", "managedFields", "resourceVersion"]'
@@ -35,7 +37,7 @@ spec:
     - {name: annotationsAfter, expression: "variables.after.metadata.?annotations.orValue({})"}
   validations:
     {{- range list
-      (list "before.spec" "after.spec" "freeInSpec" "nothing in a spec but a Job's size, a launched Job's time to live and a pod's scheduling gates")
+      (list "before.spec" "after.spec" "freeInSpec" "nothing in a spec but a Job's size, a launched Job's time to live or withdrawal, and a pod's scheduling gates")
       (list "before.metadata" "after.metadata" "freeInMetadata" "no label, finalizer or owner")
       (list "annotationsBefore" "annotationsAfter" "freeAnnotations" "no annotation but a pod's deletion cost")
     }}

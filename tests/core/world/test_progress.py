@@ -1,0 +1,104 @@
+"""Work keeps moving: whatever goes wrong, no limit is passed, nothing is lost, and no stall is silent."""
+
+import pytest
+
+from autoscaler.core.model.reasons import Reason
+from tests.core.world.loop import Tenant, World
+from tests.core.world.stories import play, world_of
+
+SEEDS = range(60)
+# The watchdog's longest patience, the slowest scrape, a tick and the longest stabilisation.
+SILENT_AT_MOST = 300 + 30 + 5 + 20
+
+
+class Checks:
+    """What must hold in every second."""
+
+    def __init__(self):
+        self._told_or_moving_at = {}
+
+    def __call__(self, world):
+        for tenant in world.tenants:
+            workload = tenant.workload
+            # Kubernetes itself replaces a pod that is terminating.
+            pods = [
+                pod
+                for pod in workload.holding
+                if pod.is_active or (pod.busy_until and tenant.way == "launched")
+            ]
+            assert len(pods) <= tenant.policy.max, "max is passed"
+            assert not workload.removed_busy, "a started pod is removed"
+            warnings = {each.reason for each in tenant.decision.conditions} - {Reason.PARKED}
+            working = any(pod.busy_until for pod in workload.pods)
+            if warnings or working or not workload.depth or tenant.loses:  # A failed write has its Warning.
+                self._told_or_moving_at[tenant] = world.now
+            silence = world.now - self._told_or_moving_at.setdefault(tenant, world.now)
+            assert silence <= SILENT_AT_MOST, f"a silent stall: {tenant.decision.message}"
+        if world.budget:
+            pods = [pod for each in world.tenants for pod in each.workload.holding if pod.is_active]
+            assert len(pods) <= world.budget, "the budget is passed"
+
+
+def finishes(world, checks, within):
+    for _ in range(within):
+        checks(world.run(1))
+        if not any(t.workload.depth or any(p.busy_until for p in t.workload.pods) for t in world.tenants):
+            return True
+    return False
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_work_finishes_once_the_faults_end(seed):
+    world, checks = world_of(seed).run(1), Checks()
+    play(world, seed, checks)
+    if not finishes(world, checks, within=1800):
+        # Only a launched Job can be withdrawn. Another kind's pod that is stuck for good keeps its place.
+        for tenant in world.tenants:
+            assert not tenant.workload.depth or tenant.decision.conditions, tenant.decision.message
+            for pod in tenant.workload.active:
+                if pod.fault == "stuck" and tenant.way != "launched":
+                    tenant.workload.terminate(pod)
+        assert finishes(world, checks, within=900), [each.decision.message for each in world.tenants]
+
+
+def running(tenant):
+    return sum(pod.running_since is not None for pod in tenant.workload.active)
+
+
+def test_a_gated_job_goes_on_after_a_failed_pod_that_keeps_its_finalizer():
+    tenant = Tenant("job", "gated, by index", max=8, duration=20)
+    tenant.workload.depth = 8
+    world = World(tenant).run(18)
+    tenant.workload.fail_one()
+    tenant.workload.depth = 0
+    world.run(200).restart()
+    tenant.workload.depth = 500
+    assert max(running(tenant) for _ in range(60) if world.run(1)) == 8
+
+
+def test_workers_that_keep_up_with_a_topped_up_queue_are_not_braked():
+    tenant = Tenant("stream", "launched", in_flight=False, max=20)
+    tenant.topped_up_to = 1000
+    World(tenant).run(600)
+    assert tenant.workload.done > 0.95 * 20 * 600 / 13
+    assert not tenant.decision.conditions
+
+
+@pytest.mark.parametrize("most", [1, 5])
+def test_launching_resumes_when_a_template_whose_pods_were_refused_is_mended(most):
+    tenant = Tenant("stream", "launched", max=most)
+    tenant.workload.depth, tenant.workload.faults = 5, {"refused"}
+    world = World(tenant).run(20)
+    assert tenant.decision.reason is Reason.PODS_NOT_CREATED
+    tenant.workload.mend()
+    world.run(100)
+    assert tenant.workload.done == 5
+
+
+@pytest.mark.parametrize("fault", ["refused", "stuck", "image", "suspended"])
+def test_jobs_that_do_not_run_give_way_to_a_higher_priority(fault):
+    low, high = (Tenant(f"p{n}", "launched", budget={"name": "pool", "priority": n}) for n in (0, 10))
+    low.workload.depth, low.workload.faults = 50, {fault}
+    world = World(low, high, budget=6).run(20)
+    high.topped_up_to = 50
+    assert max(running(high) for _ in range(360 if fault == "stuck" else 90) if world.run(1)) == 6
