@@ -51,6 +51,10 @@ def _gated(desired, gated=3):
     ]
 
 
+def _waiting_for_quota(ready):
+    return [condition("WaitingForQuota"), target("ready_workers", ready)]
+
+
 def _interrupted(count, mode="drain", since=-60):
     return [target("interrupted_pods_total", count, since), target("target_info", 1, since, mode=mode)]
 
@@ -139,13 +143,28 @@ CASES = [
     *_lasting(
         "CapacityBlocked",
         15,
-        ["Unschedulable", "PodsNotCreated", "PodsFailing", "FailureBackoff", "AwaitingTermination"],
+        [
+            "Unschedulable",
+            "PodsNotCreated",
+            "PodsFailing",
+            "PodsNotStarting",
+            "FailureBackoff",
+            "AwaitingTermination",
+            "SidecarRunning",
+            "Suspended",
+        ],
         "Parked",
     ),
     *_alert(
         "CapacityBlocked",
         ("the cause changes", 15, [condition("Unschedulable", until=7), condition("PodsNotCreated", 7)]),
+        ("no quota at all", 15, _waiting_for_quota(0)),
+        ("no quota at all, across a failover", 15, failover(_waiting_for_quota(0), 8, 0.5)),
+        ("its quota is in use", None, _waiting_for_quota(10)),
+        ("its quota is in use by brief workers", None, _waiting_for_quota(lambda minute: int(minute) % 2)),
+        ("its quota is in use, and pods fail", 15, [*_waiting_for_quota(10), condition("PodsFailing")]),
     ),
+    *_lasting("Stalled", 10, ["Stalled"], "Parked"),
     *_lasting("JobEndedWithBacklog", 10, ["SealedWithBacklog", "FinishedWithBacklog"], "Parked"),
     *_alert(
         "JobParkedWithBacklog",
@@ -157,6 +176,8 @@ CASES = [
         ("a schedule has set max to 0", None, _parked(reason="AtMax", highest=0)),
         ("a dry run", None, [*_parked(), _DRY_RUN]),
     ),
+    *_lasting("JobParkedWithDeadline", 10, ["ParkedWithDeadline"], "Parked"),
+    *_alert("JobParkedWithDeadline", ("a dry run", None, [condition("ParkedWithDeadline"), _DRY_RUN])),
     *_alert(
         "JobParkedForLong",
         ("no more items come", 720, _parked(0, "Parked")),

@@ -191,7 +191,12 @@ groups:
       - alert: BatchAutoscalerCapacityBlocked
         expr: |
           max by (cluster, namespace, job, target_namespace, policy, target_kind, target_name) (
-            max_over_time(batch_autoscaler_condition{reason=~"Unschedulable|PodsNotCreated|PodsFailing|FailureBackoff|AwaitingTermination"}[2m])
+            max_over_time(batch_autoscaler_condition{reason=~"Unschedulable|PodsNotCreated|PodsFailing|PodsNotStarting|FailureBackoff|AwaitingTermination|SidecarRunning|Suspended"}[2m])
+            or (
+              max_over_time(batch_autoscaler_condition{reason="WaitingForQuota"}[2m])
+              unless on (cluster, namespace, job, target_namespace, policy, target_kind, target_name)
+              max_over_time(batch_autoscaler_ready_workers[2m]) > 0
+            )
           )
         for: 15m
         labels:
@@ -200,8 +205,23 @@ groups:
           summary: The workers that were asked for do not arrive.
           description: >-
             Pods of {{ $labels.target_kind }} {{ $labels.target_namespace }}/{{ $labels.target_name }} are
-            not being created or scheduled, or cannot run.
+            not being created, admitted or scheduled, or cannot work.
           runbook: docs/runbook.md#batchautoscalercapacityblocked
+
+      - alert: BatchAutoscalerStalled
+        expr: |
+          max by (cluster, namespace, job, target_namespace, policy, target_kind, target_name) (
+            max_over_time(batch_autoscaler_condition{reason="Stalled"}[2m])
+          )
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Items wait, and no worker starts.
+          description: >-
+            {{ $labels.target_kind }} {{ $labels.target_namespace }}/{{ $labels.target_name }} runs fewer
+            workers than it needs, and none has started for longer than a start should take.
+          runbook: docs/runbook.md#batchautoscalerstalled
 
       - alert: BatchAutoscalerJobEndedWithBacklog
         expr: |
@@ -237,6 +257,23 @@ groups:
             {{ $labels.target_kind }} {{ $labels.target_namespace }}/{{ $labels.target_name }} runs no pod,
             although its queue is not empty.
           runbook: docs/runbook.md#batchautoscalerjobparkedwithbacklog
+
+      - alert: BatchAutoscalerJobParkedWithDeadline
+        expr: |
+          max by (cluster, namespace, job, target_namespace, policy, target_kind, target_name) (
+            max_over_time(batch_autoscaler_condition{reason="ParkedWithDeadline"}[2m])
+          )
+          unless on (cluster, namespace, job, target_namespace, policy, target_kind, target_name)
+          max_over_time(batch_autoscaler_target_info{dry_run="true"}[2m])
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: A Job's activeDeadlineSeconds is running out while it has no pods.
+          description: >-
+            {{ $labels.target_kind }} {{ $labels.target_namespace }}/{{ $labels.target_name }} is at
+            parallelism 0, and Kubernetes will fail it when its activeDeadlineSeconds has passed.
+          runbook: docs/runbook.md#batchautoscalerjobparkedwithdeadline
 
       - alert: BatchAutoscalerJobParkedForLong
         expr: |
