@@ -168,7 +168,7 @@ class TemplateJobs(Cache):
         )
         ended_at = podless_since = None
         withdrawn, created = job.spec.parallelism == 0, metadata.creation_timestamp
-        if status.start_time is not None and not status.active and not job.spec.suspend:
+        if status.start_time is not None and not (status.active or status.terminating or job.spec.suspend):
             podless_since = old.podless_since if old and old.podless_since else self._clock.now()
         if ending is not None or withdrawn or metadata.deletion_timestamp is not None:
             stated = ending and ending.last_transition_time

@@ -138,6 +138,7 @@ class JobStatus(HasConditions, frozen=True):
     uncounted_terminated_pods: UncountedPods = UncountedPods()
     start_time: datetime | None = None
     completion_time: datetime | None = None
+    terminating: int = 0
 
 
 class Job(KubeObject, frozen=True):
