@@ -47,7 +47,8 @@ def report_obstacles(draft: Draft, census: Census, now: Now) -> None:
 def count_inert(census: Census, template: Template) -> int:
     """The Jobs without a pod whose items are better given to another Job."""
     retrying = [job for job in census.jobs[State.RETRYING] if _is_outdated(job, template)]
-    return len(census.jobs[State.SUSPENDED]) + len(census.jobs[State.LOST]) + len(retrying)
+    not_ours = [job for job in census.jobs[State.REFUSED] if job.revision is None]  # Never withdrawn.
+    return len(census.jobs[State.SUSPENDED]) + len(census.jobs[State.LOST]) + len(retrying) + len(not_ours)
 
 
 def keep_few_waiting(draft: Draft, census: Census, template: Template) -> Stage | None:
