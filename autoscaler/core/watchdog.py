@@ -39,13 +39,12 @@ def watch_progress(policy: Policy, draft: Draft, wanted: int, start_limit: float
         (
             now.stamp if history.stalled_since is None else history.stalled_since,
             *workers.running_since,
-            *(pod.bound_at or pod.created_at for pod in workers.pods if pod.running_since is None),
             *(end.began or end.at for end in workers.finishes[-1:]),
         )
     )
     if since != history.stalled_since:
         draft.history = replace(history, stalled_since=since)
-    patience = start_limit if workers.active > workers.running or not wanted else PATIENCE
+    patience = PATIENCE + (start_limit if workers.active > workers.running or not wanted else 0.0)
     if not now.reached(since + patience):
         return
     last = draft.stages[-1]

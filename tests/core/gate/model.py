@@ -23,6 +23,7 @@ from autoscaler.policy import Annotations
 from tests.support.deciding import policy_of
 
 GATED, OPEN, READY, DONE = "gated", "open", "ready", "done"
+FAILED = "failed"  # It keeps its finalizer for good, as under backoffLimitPerIndex.
 POLICY = policy_of()
 
 
@@ -35,6 +36,7 @@ class Scenario(NamedTuple):
     failovers: int = 0
     late: frozenset[str] = frozenset()  # Which of the caches of `World` lag.
     running: int = 0  # Pods that are at work at the start, each from a second of its own.
+    ending: str = DONE
 
 
 class Pod(NamedTuple):
@@ -96,7 +98,7 @@ def _decide(job, pods, admission, goal):
     states = [pod.state for pod in pods]
     target = Target(
         "job",
-        Gates(shut, len(others), max(others, default=0)),
+        Gates(shut, len(others), max(others, default=0), lingering=states.count(FAILED)),
         "job",
         job.parallelism,
         Workers(unscheduled=states.count(OPEN), running_since=(0.0,) * states.count(READY)),
@@ -159,7 +161,7 @@ class Model:
                 yield f"{pod.name} is bound", self._change(world, pod.name, state=READY)
             elif pod.state == READY and world.finishes < scenario.finishes:
                 after = world._replace(finishes=world.finishes + 1)
-                yield f"{pod.name} finishes", self._change(after, pod.name, state=DONE)
+                yield f"{pod.name} finishes", self._change(after, pod.name, state=scenario.ending)
 
     def _job_controller(self, world):
         sync = world.sync
@@ -190,7 +192,7 @@ class Model:
 
     def _plans(self, world):
         job, pods = world.their_job[0], world.their_pods[0]
-        active = [pod for pod in pods if pod.state != DONE]
+        active = [pod for pod in pods if pod.state not in (DONE, FAILED)]
         done = tuple(pod.name for pod in pods if pod.state == DONE)
         excess = 0 if world.expected else len(active) - job.parallelism
         ready = sum(pod.state == READY for pod in active)
@@ -243,16 +245,19 @@ class Model:
         if isinstance(action, Recount):
             return [("read_job",)]
         assert isinstance(action, Resize)
-        self._resizes[action.before, action.size] = action
-        return [("resize", action.before, action.size)] if len(world.our_job) == 1 else []
+        key = action.before, action.size, action.asks_for_answer, action.decision.target.job.active
+        self._resizes[key] = action
+        return [("resize", *key)] if len(world.our_job) == 1 else []
 
     def _open(self, world, name):
         is_shut = any(pod.name == name and pod.state == GATED for pod in world.pods)
         return self._change(world, name, state=OPEN) if is_shut else world
 
-    def _resize(self, world, before, size):
+    def _resize(self, world, before, size, *rest):
         world = self._write(world, "job", world.job._replace(parallelism=size))
-        admission = self._resizes[before, size].landed(TargetHistory(0, memory=world.admission), 0).memory
+        admission = (
+            self._resizes[before, size, *rest].landed(TargetHistory(0, memory=world.admission), 0).memory
+        )
         sync = world.sync and _with_conflict(world.sync, world.job)
         return world._replace(admission=admission, our_job=world.our_job[-1:], sync=sync)
 

@@ -6,7 +6,7 @@ import pytest
 
 from autoscaler.core.ways.gated import way
 from autoscaler.core.ways.gated.model import Admission, Lowering
-from tests.core.gate.model import GATED, READY, LossError, Model, Scenario, explore, wander
+from tests.core.gate.model import DONE, FAILED, GATED, READY, LossError, Model, Scenario, explore, wander
 
 THEIR_PODS, OUR_PODS = frozenset({"their_pods"}), frozenset({"our_pods"})
 EVERY_CACHE = THEIR_PODS | OUR_PODS | {"their_job", "our_job"}
@@ -15,7 +15,10 @@ LATE_CACHE = Scenario(2, (0, 1), pods=2, late=THEIR_PODS)
 FAILOVER = Scenario(2, (0, 1), pods=2, failovers=1)
 QUOTA = Scenario(3, (1, 2), pods=3, quota=2)
 CHANGES_OF_MIND = Scenario(3, (0, 1, 3), pods=3)
+FAILURE = Scenario(2, (1,), pods=2, running=1, finishes=1, ending=FAILED, late=THEIR_PODS)
 SCENARIOS = {
+    "a failed pod keeps its finalizer": FAILURE,
+    "so, and their Job is late": FAILURE._replace(late=frozenset({"their_job"})),
     "their pods are late": LATE_CACHE,
     "their pods are late, and one is open": Scenario(2, (1, 2), pods=2, late=THEIR_PODS),
     "their Job is late": Scenario(3, (1,), pods=3, running=1, finishes=1, late=frozenset({"their_job"})),
@@ -36,8 +39,11 @@ def test_no_ordering_deletes_an_open_pod(scenario):
     assert any(pod.state == READY and pod.name.startswith("p") for world in worlds for pod in world.pods)
 
 
-def test_nor_does_a_sample_of_the_orderings_with_more_pods_and_every_cache_late():
-    scenario = Scenario(4, (1, 3, 0, 2), pods=7, running=1, finishes=3, failovers=1, late=EVERY_CACHE)
+@pytest.mark.parametrize("ending", [DONE, FAILED])
+def test_nor_does_a_sample_of_the_orderings_with_more_pods_and_every_cache_late(ending):
+    scenario = Scenario(
+        4, (1, 3, 0, 2), pods=7, running=1, finishes=3, failovers=1, late=EVERY_CACHE, ending=ending
+    )
 
     worlds = wander(Model(scenario), walks=600)
 
@@ -73,6 +79,15 @@ def test_no_ordering_leaves_a_pod_gated_for_good(scenario):
         ("_spare_pods", lambda gates, opening, _: len(gates.shut) - opening, QUOTA),
         ("_is_answered", lambda *_: True, LATE_CACHE),
         ("_is_answered", lambda admission, _: admission.lowering is Lowering.RECOUNTED, LATE_CACHE),
+        ("_has_seen_raise", lambda admission, _: admission.lowering is Lowering.RAISED, FAILURE),
+        (
+            "_is_answered",
+            lambda admission, gates: (
+                admission.lowering is Lowering.RECOUNTED
+                and gates.counted - gates.lingering <= admission.parallelism
+            ),
+            FAILURE,
+        ),
         ("Admission", lambda *sizes: Admission(*sizes, Lowering.COMPLETE), FAILOVER),
     ],
     ids=[
@@ -80,6 +95,8 @@ def test_no_ordering_leaves_a_pod_gated_for_good(scenario):
         "any gated pod may go, under a quota",
         "no answer is awaited",
         "status.active is taken for the answer",
+        "a raise is taken to be seen at once",
+        "a failed pod is taken to be seen",
         "a new leader awaits no answer",
     ],
 )

@@ -6,7 +6,7 @@ from tests.core.world.loop import Tenant, World
 from tests.core.world.workloads import WAYS
 
 FAULTS_LAST = 420
-_LASTING = ("refused", "stuck", "image", "crash", "suspended")
+_LASTING = ("refused", "stuck", "image", "crash", "sidecar", "suspended")
 _SETTINGS = (
     {},
     {},

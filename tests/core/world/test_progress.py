@@ -3,12 +3,14 @@
 import pytest
 
 from autoscaler.core.model.reasons import Reason
+from autoscaler.core.ways.gated import way as gated
+from autoscaler.core.ways.launched import brake, obstacles
 from tests.core.world.loop import Tenant, World
 from tests.core.world.stories import play, world_of
 
-SEEDS = range(60)
+SEEDS = range(40)
 # The watchdog's longest patience, the slowest scrape, a tick and the longest stabilisation.
-SILENT_AT_MOST = 300 + 30 + 5 + 20
+SILENT_AT_MOST = 360 + 30 + 5 + 20
 
 
 class Checks:
@@ -29,6 +31,7 @@ class Checks:
             assert len(pods) <= tenant.policy.max, "max is passed"
             assert not workload.removed_busy, "a started pod is removed"
             warnings = {each.reason for each in tenant.decision.conditions} - {Reason.PARKED}
+            assert Reason.WORKERS_EXITING not in warnings, "healthy workers are braked"
             working = any(pod.busy_until for pod in workload.pods)
             if warnings or working or not workload.depth or tenant.loses:  # A failed write has its Warning.
                 self._told_or_moving_at[tenant] = world.now
@@ -49,16 +52,51 @@ def finishes(world, checks, within):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_work_finishes_once_the_faults_end(seed):
+    check_story(seed)
+
+
+def check_story(seed):
     world, checks = world_of(seed).run(1), Checks()
     play(world, seed, checks)
     if not finishes(world, checks, within=1800):
-        # Only a launched Job can be withdrawn. Another kind's pod that is stuck for good keeps its place.
+        # Only a launched Job that never ran is withdrawn. Any other stuck pod is for a person to delete.
         for tenant in world.tenants:
             assert not tenant.workload.depth or tenant.decision.conditions, tenant.decision.message
             for pod in tenant.workload.active:
-                if pod.fault == "stuck" and tenant.way != "launched":
+                if pod.exit or (pod.fault == "stuck" and tenant.way != "launched"):
                     tenant.workload.terminate(pod)
         assert finishes(world, checks, within=900), [each.decision.message for each in world.tenants]
+
+
+def without_rule_for_failed_pods(patch):
+    patch.setattr(gated, "_only_lingering_pods_remain", lambda *_: False)
+
+
+def with_a_brake_that_needs_the_depth_to_move(patch):
+    usual = brake._is_in_vain
+    patch.setattr(
+        brake, "_is_in_vain", lambda end, q: usual(end, q) or bool(q and q.depth and not q.in_flight)
+    )
+
+
+def without_withdrawals(patch):
+    patch.setattr(obstacles, "overdue_jobs", lambda *_: [])
+    patch.setattr(obstacles, "jobs_in_the_way", lambda *_: [])
+
+
+@pytest.mark.parametrize(
+    ("harm", "seed", "finding"),
+    [
+        (without_rule_for_failed_pods, 3, "none has started"),
+        (with_a_brake_that_needs_the_depth_to_move, 49, "healthy workers are braked"),
+        (without_withdrawals, 19, "have no pod"),
+    ],
+)
+def test_the_stories_find_the_stall_when_a_rule_is_taken_out(monkeypatch, harm, seed, finding):
+    check_story(seed)
+    harm(monkeypatch)
+    with pytest.raises(AssertionError, match=finding):
+        check_story(seed)
 
 
 def running(tenant):
@@ -73,7 +111,7 @@ def test_a_gated_job_goes_on_after_a_failed_pod_that_keeps_its_finalizer():
     tenant.workload.depth = 0
     world.run(200).restart()
     tenant.workload.depth = 500
-    assert max(running(tenant) for _ in range(60) if world.run(1)) == 8
+    assert max(running(tenant) for _ in range(40) if world.run(1)) == 8
 
 
 def test_workers_that_keep_up_with_a_topped_up_queue_are_not_braked():

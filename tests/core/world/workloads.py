@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from autoscaler.core.model.actions import Resize
 from autoscaler.core.model.observation import ENDLESS, JobFacts, JobPhase, Target
-from autoscaler.core.model.workers import Finish, PodFacts, PodStage, Workers
+from autoscaler.core.model.workers import ContainerExit, Finish, PodFacts, PodStage, Workers
 from autoscaler.core.ways.gated.model import GatedPod, Gates, OpenGates, after_opening, after_recount
 from autoscaler.core.ways.launched.model import Launch, Template, WithdrawJobs, WorkerJob
 from autoscaler.core.ways.replicas.model import Scale, Victims
@@ -22,13 +22,14 @@ class Pod:
     created: float
     name: str = ""
     gated: bool = False
-    fault: str | None = None  # What was wrong when it started: crash, stuck or image.
+    fault: str | None = None  # What was wrong when it started: crash, stuck, image or sidecar.
     running_since: float | None = None
     busy_until: float | None = None
     gone_at: float = math.inf  # Once it is terminating.
     ended_at: float | None = None
     succeeded: bool = False
     tracked: bool = True
+    exit: ContainerExit | None = None
 
     def __post_init__(self):
         self.name, self.second = f"{self.owner}-{next(_names)}", int(self.created)
@@ -49,6 +50,7 @@ class Pod:
             bound_at=self.created,
             gone_by=self.gone_at,
             trouble=trouble,
+            exit=self.exit,
         )
 
 
@@ -76,7 +78,7 @@ class Workload:
     def run_pods(self, now):
         self.now = now
         for pod in self.holding:
-            if pod.fault in ("stuck", "image") and pod.gone_at == math.inf:
+            if (pod.fault in ("stuck", "image") or pod.exit) and pod.gone_at == math.inf:
                 continue
             if pod.running_since is None and now >= pod.created + STARTUP and pod.is_active:
                 pod.running_since = self.started_at = now
@@ -87,7 +89,7 @@ class Workload:
                     self._end(pod, succeeded=True)
             if pod.ended_at is None and pod.gone_at < math.inf and (now >= pod.gone_at or not pod.busy_until):
                 self._end(pod, succeeded=False)
-            elif pod.is_active and pod.running_since is not None and pod.busy_until is None:
+            elif pod.is_active and pod.running_since is not None and not pod.busy_until and not pod.exit:
                 self._look_for_item(pod)
         self.pods = [p for p in self.pods if p.tracked or p.ended_at is None or p.ended_at > now - REMEMBERED]
 
@@ -100,6 +102,9 @@ class Workload:
             self._end(pod, succeeded=True)
 
     def _end(self, pod, *, succeeded):
+        if succeeded and pod.fault == "sidecar":
+            pod.exit, self.version = ContainerExit(self.now, "worker", True, "proxy"), self.version + 1
+            return
         self.depth += pod.busy_until is not None
         pod.ended_at, pod.succeeded, pod.busy_until = self.now, succeeded, None
         self.version += 1
@@ -122,7 +127,7 @@ class Workload:
             self.pods.remove(pod)
 
     def create(self, owner, *, gated=False):
-        fault = next((each for each in ("image", "stuck", "crash") if each in self.faults), None)
+        fault = next((each for each in ("image", "stuck", "crash", "sidecar") if each in self.faults), None)
         self.pods.append(Pod(owner, self.now, gated=gated, fault=fault))
         self.version += 1
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from autoscaler.core.model.actions import Action, SizeChange
 from autoscaler.core.model.history import Memory
-from autoscaler.core.model.observation import Observed
+from autoscaler.core.model.observation import Finding, Observed
 
 TEMPLATE_LABEL = "batch-autoscaler/template"
 
@@ -69,6 +69,7 @@ class LaunchMemory(Memory, frozen=True, gc=False):
     brake: Brake = Brake()
     withdrawals: int = 0  # Rounds of stuck Jobs in a row.
     withdrawn_at: float = -math.inf
+    obstacle: Finding | None = None  # What the last of them met, until a worker has got past it.
 
 
 class Launch(SizeChange, frozen=True, gc=False):

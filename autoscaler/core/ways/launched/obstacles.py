@@ -44,6 +44,12 @@ def report_obstacles(draft: Draft, census: Census, now: Now) -> None:
             draft.conditions.append(Finding(reason, f"{len(jobs)} Jobs {text.format(job=jobs[0])}"))
 
 
+def warning_of(draft: Draft) -> Finding | None:
+    """Why its Jobs get no running pod."""
+    causes = (Reason.PODS_NOT_CREATED, Reason.PODS_NOT_STARTING, Reason.PODS_FAILING)
+    return next((each for each in draft.conditions if each.reason in causes), None)
+
+
 def count_inert(census: Census, template: Template) -> int:
     """The Jobs without a pod whose items are better given to another Job."""
     retrying = [job for job in census.jobs[State.RETRYING] if _is_outdated(job, template)]

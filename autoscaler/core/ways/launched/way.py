@@ -140,16 +140,22 @@ class LaunchedJobs(Way):
         known, census = self.memory, self._census
         overdue = obstacles.overdue_jobs(draft, census, known.withdrawals, self.now)
         if any(job.created_at > known.withdrawn_at for job in overdue):
-            self.memory = replace(known, withdrawals=known.withdrawals + 1, withdrawn_at=self.now.stamp)
-        elif (
-            known.withdrawals and self.target.workers.running == self.target.size and self._has_worked_since()
-        ):
-            self.memory = replace(known, withdrawals=0)
+            withdrawals, obstacle = known.withdrawals + 1, obstacles.warning_of(draft)
+            self.memory = replace(
+                known, withdrawals=withdrawals, withdrawn_at=self.now.stamp, obstacle=obstacle
+            )
+        elif known.withdrawals and (not draft.workers or self._has_started_since(known.withdrawn_at)):
+            all_run = self.target.workers.running == self.target.size
+            self.memory = replace(known, withdrawals=0 if all_run else known.withdrawals, obstacle=None)
+        elif known.obstacle and obstacles.warning_of(draft) is None:
+            draft.conditions.append(known.obstacle)  # Or it would vanish with each Job that is replaced.
         in_the_way = obstacles.jobs_in_the_way(draft, census, self._template)
         self._to_withdraw = list(dict.fromkeys((*in_the_way, *overdue)))
 
-    def _has_worked_since(self) -> bool:
-        return any(began > self.memory.withdrawn_at for began in self.target.workers.running_since)
+    def _has_started_since(self, moment: float) -> bool:
+        workers = self.target.workers
+        starts = (*workers.running_since, *(end.began for end in workers.ended_since(moment)))
+        return any(began is not None and began > moment for began in starts)
 
     def _hold_back(self, draft: Draft, brake: Brake) -> None:
         pause, size = brakes.pause(brake), self.target.size
