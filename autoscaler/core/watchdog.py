@@ -38,7 +38,7 @@ def watch_progress(policy: Policy, draft: Draft, wanted: int, start_limit: float
     since = max(
         (
             now.stamp if history.stalled_since is None else history.stalled_since,
-            *workers.running_since,
+            *workers.running_since[-1:],
             *(end.began or end.at for end in workers.finishes[-1:]),
         )
     )

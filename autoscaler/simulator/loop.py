@@ -112,7 +112,9 @@ class Autoscaler:
         """Returns whether it acted."""
         cluster = self._cluster
         self._count_effort()
-        observation = Observation(self._reading, (self._target(),), on_tick=on_tick)
+        observation = Observation(
+            self._reading, (self._target(),), on_tick=on_tick, shows_eta=self._on_decision is not None
+        )
         plan = decide(self._policy, observation, self.history, cluster.now, self._ledger)
         (decision,), self.history = plan.decisions, plan.history
         self._last, self._is_settled, self._decided_version = decision, plan.is_settled, cluster.version

@@ -26,6 +26,8 @@ def without_gone_pods(
     queue = observation.queue
     if not isinstance(queue, Reading):
         return observation, ours
+    if not ours and not queue.parts and not queue.in_flight_by_pod:
+        return observation, ours
     pod_sets = [target.workers for target in (*observation.targets, *observation.departed)]
     can_tell = all(each.known and len(each.names) >= each.active + each.terminating for each in pod_sets)
     if not can_tell and not any(each.pod_dates for each in each_reading(queue)):

@@ -61,8 +61,7 @@ def would_strand_items(policy: Policy, observation: Observation, queue: Reading)
     in_flight = sum(part.in_flight or 0 for part in each_reading(queue))
     if not in_flight:
         return False
-    starts = (began for target in observation.targets for began in target.workers.running_since)
-    running = sum(began <= queue.sampled_at for began in starts)
+    running = sum([target.workers.running_by(queue.sampled_at) for target in observation.targets])
     parts = [part for _, part in queue.parts] or [queue]
     return running > 0 and any(
         goal.items_per_worker is not None and round(goal.items_per_worker * running, 9) <= in_flight

@@ -152,6 +152,8 @@ def outlook(
     if job.phase is not JobPhase.RUNNING or job.remaining == 0:
         return _NO_OUTLOOK
     deadline = deadline_of(policy, target, wall)
+    if deadline is None and not observation.shows_eta:
+        return _NO_OUTLOOK
     work = work_left(policy, learned, observation, target, now.stamp)
     takes = math.inf if work is None else work.seconds(workers)
     eta = wall + takes if work and takes <= _foreseeable(policy, observation, target, work) else None

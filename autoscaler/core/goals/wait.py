@@ -149,7 +149,7 @@ def _places(
         running += workers.running
         starting += workers.active - workers.running
         if one_item:
-            began += sum(at > flow.at for at in workers.running_since)
+            began += workers.running - workers.running_by(flow.at)
             for end in reversed(workers.finishes):
                 if end.at <= flow.at:
                     break

@@ -127,6 +127,7 @@ class Observation(Struct, frozen=True, gc=False):
     wall_offset: float = 0.0  # What to add to a time for the seconds since the epoch.
     read_only: bool = False  # The whole process is a dry run, perhaps beside one that is not.
     creates_slowly: bool = False  # Pods are made one request at a time, as by any real Job controller.
+    shows_eta: bool = True  # Otherwise a Job's end is forecast only for a deadline.
 
 
 def counts_completions(policy: Policy, target: Target) -> bool:

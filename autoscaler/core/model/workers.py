@@ -63,7 +63,7 @@ class Workers(Struct, frozen=True, gc=False):
 
     unscheduled: int = 0
     starting: int = 0  # Bound to a node, not yet seen running.
-    running_since: tuple[float, ...] = ()  # One for each running pod.
+    running_since: tuple[float, ...] = ()  # One for each running pod, oldest first.
     ready: int = 0
     terminating: int = 0
     unschedulable: int = 0  # Those of the unscheduled that the scheduler has refused.
@@ -99,13 +99,16 @@ class Workers(Struct, frozen=True, gc=False):
     def uncounted_successes(self) -> int:
         return len([end for end in self.finishes if not end.acknowledged and end.succeeded])
 
+    def running_by(self, moment: float) -> int:
+        return bisect_right(self.running_since, moment)
+
     def ended_since(self, moment: float) -> tuple[Finish, ...]:
         return self.finishes[bisect_right(self.finishes, moment, key=END_TIME) :]
 
     def with_pods(self, active: Sequence[PodFacts], terminating: int) -> "Workers":
         """With every count made from these pods."""
         unscheduled = [pod for pod in active if pod.stage is PodStage.UNSCHEDULED]
-        running_since = tuple([pod.running_since for pod in active if pod.running_since is not None])
+        running_since = tuple(sorted([pod.running_since for pod in active if pod.running_since is not None]))
         queued_since = tuple([pod.created_at for pod in unscheduled if not pod.unschedulable])
         return replace(
             self,

@@ -44,7 +44,7 @@ def by_in_flight(
         if queue.in_flight > 0 and (is_idle is None or not all(map(is_idle, pods))):
             message = f"{queue.in_flight:g} items are in flight, and the pods to remove cannot be chosen"
             return IdleFloor(size, message)
-        if any(began > queue.sampled_at for began in target.workers.running_since):
+        if target.workers.running_by(queue.sampled_at) < target.workers.running:
             return IdleFloor(size, "some workers started after the last scrape, and may be busy")
         if is_idle is not None and not all(map(is_idle, pods)):
             return IdleFloor(size, "some workers are missing from inFlight, and may be busy")

@@ -108,7 +108,7 @@ def follow(
     arrived = max(arrived - repaid, 0.0)
     rate = arrived / elapsed
     pods = [target.workers for target in observation.targets]
-    running = sum(began <= queue.sampled_at for workers in pods for began in workers.running_since)
+    running = sum(workers.running_by(queue.sampled_at) for workers in pods)
     starting = not running and queue.depth > 0 and any(workers.starting for workers in pods)
     fewer = queue.depth + busy < flow.depth + flow.busy
     stalled = not work.progress and not fewer and queue.depth > 0 and running > 0
@@ -203,7 +203,7 @@ def _pods_between(observation: Observation, start: float, end: float) -> tuple[f
     """The pods that were running at `end`, and those that succeeded in the time up to it."""
     running = succeeded = 0
     for target in (*observation.targets, *observation.departed):
-        running += sum(began <= end for began in target.workers.running_since)
+        running += target.workers.running_by(end)
         for finish in reversed(target.workers.finishes):
             if finish.at <= start:
                 break

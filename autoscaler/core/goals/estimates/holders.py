@@ -43,14 +43,14 @@ def follow_holders(policy: Policy, holders: Holders, observation: Observation, s
 
     counts = [each.in_flight or 0.0 for each in each_reading(queue)]
     in_flight = max(counts) if policy.combine is Combine.MAX else sum(counts)
-    if not in_flight:
+    # Orphans are first counted on an empty queue: while items wait, a pod too many finds one.
+    if not in_flight or not (is_empty or holders.orphans):
         return Holders(warm_by)
     targets = (*observation.targets, *observation.departed)
     least = sum(
         _warm_pods(target, loaded_by, queue.sampled_at) * _items_each(policy, target) for target in targets
     )
     most = sum(_pods_since(target, queue.sampled_at) * _items_each(policy, target) for target in targets)
-    # They are first counted on an empty queue: while items wait, a pod too many finds one.
     orphans = max(min(holders.orphans, in_flight - least), in_flight - most if is_empty else 0.0)
     if orphans <= 0:
         return Holders(warm_by)
@@ -66,7 +66,7 @@ def items_held(holders: Holders, reading: Reading, targets: Sequence[Target]) ->
     """
     at = reading.sampled_at
     if reading.in_flight is not None:
-        running = sum(_running_by(t.workers, at) + _ended_since(t.workers, at, at) for t in targets)
+        running = sum(t.workers.running_by(at) + _ended_since(t.workers, at, at) for t in targets)
         return min(max(reading.in_flight - holders.orphans, 0), running)
     # A warm pod would have taken one of the items that waited, had it none. On an empty queue it may be idle.
     return sum(_warm_pods(target, min(holders.warm_by, at), at) for target in targets) if reading.depth else 0
@@ -79,7 +79,7 @@ def sample_is_behind(policy: Policy, observation: Observation, startup: float) -
     at = observation.queue.sampled_at
     loaded_by = at - _warm_up(policy, startup)
     return any(
-        target.workers.ended_since(at) or _running_by(target.workers, loaded_by) < target.workers.running
+        target.workers.ended_since(at) or target.workers.running_by(loaded_by) < target.workers.running
         for target in (*observation.targets, *observation.departed)
     )
 
@@ -90,11 +90,7 @@ def _warm_up(policy: Policy, startup: float) -> float:
 
 def _warm_pods(target: Target, warm_by: float, at: float) -> int:
     workers = target.workers
-    return min(_running_by(workers, warm_by), workers.ready) + _ended_since(workers, at, warm_by)
-
-
-def _running_by(workers: Workers, moment: float) -> int:
-    return len([began for began in workers.running_since if began <= moment])
+    return min(workers.running_by(warm_by), workers.ready) + _ended_since(workers, at, warm_by)
 
 
 def _ended_since(workers: Workers, at: float, running_by: float) -> int:
