@@ -133,9 +133,7 @@ class TemplateWorkload(Workload):
 
         def is_as_decided(uid: str) -> bool:
             pods = self.pods.living.values() if self.pods else ()
-            same_pods = [pod for pod in pods if pod.owner == uid and not pod.terminating] == [
-                pod for pod in decided if pod.owner == uid
-            ]
+            same_pods = all(pod.terminating or pod in decided for pod in pods if pod.owner == uid)
             return same_pods and self.pods_are_known and guard()
 
         for job in action.jobs:

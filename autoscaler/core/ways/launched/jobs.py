@@ -11,6 +11,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from autoscaler.core.demand import capacity
+from autoscaler.core.model.job_controller import CALM_AFTER
 from autoscaler.core.model.now import Now
 from autoscaler.core.model.observation import Target
 from autoscaler.core.model.workers import END_TIME, Finish, PodFacts
@@ -45,26 +46,28 @@ def take_census(target: Target, template: Template, now: Now) -> Census:
     if not template.jobs:
         return Census(target, jobs)
     workers, size, unseen_exits = target.workers, 0, []
-    # A terminating pod works on through its grace period. One that has not begun never will.
-    leaving = [pod for pod in workers.leaving if pod.running_since is not None]
+    # A terminating pod works on through its grace period, and its Job may wait for it before making the next.
+    unfinished = {job.uid for job in template.jobs if job.ended_at is None} if workers.leaving else ()
+    leaving = [pod for pod in workers.leaving if pod.running_since is not None or pod.owner in unfinished]
     lost = {pod.owner for pod in leaving if now.reached((pod.gone_by or 0.0) + OVERDUE_AFTER)}
     pods = [*workers.pods, *(pod for pod in leaving if pod.owner not in lost)]
     pods_of = defaultdict(list)
     for pod in pods:
         pods_of[pod.owner].append(pod)
-    failed = {end.owner for end in workers.finishes if not end.succeeded}
+    failed = {end.owner: end.at for end in workers.finishes if not end.succeeded}
     succeeded = {end.owner for end in workers.finishes if end.succeeded}
     for job in template.jobs:
         own = pods_of.get(job.uid, [])
-        if own or job.uid in lost or (job.ended_at is None and job.uid not in succeeded):
+        if job.uid in lost and not own:
+            size += 1
+            jobs[State.LOST].append(job)
+        elif own or (job.ended_at is None and job.uid not in succeeded):
             size += max(len(own), 1)
-            jobs[State.LOST if job.uid in lost and not own else _state(job, own, now)].append(job)
-        elif (
-            job.ended_at is not None
-            and not job.withdrawn
-            and job.uid not in (succeeded if job.succeeded else failed)
-        ):
-            unseen_exits.append(Finish(job.ended_at, None, job.succeeded))
+            jobs[_state(job, own, failed.get(job.uid), now)].append(job)
+        elif job.ended_at is not None and not job.withdrawn:
+            seen_exits = succeeded if job.succeeded else failed
+            if job.uid not in seen_exits:
+                unseen_exits.append(Finish(job.ended_at, None, job.succeeded))
     workers = replace(
         workers.with_pods(pods, 0) if workers.leaving else workers,
         finishes=tuple(sorted((*workers.finishes, *unseen_exits), key=END_TIME)),
@@ -73,16 +76,18 @@ def take_census(target: Target, template: Template, now: Now) -> Census:
     return Census(replace(target, size=size, workers=workers), jobs)
 
 
-def _state(job: WorkerJob, pods: list[PodFacts], now: Now) -> State:
+def _state(job: WorkerJob, pods: list[PodFacts], failed_at: float | None, now: Now) -> State:
     if pods:
         cannot_run = job.ended_at is None and all(_cannot_run(pod, now) for pod in pods)
         return State.CANNOT_RUN if cannot_run else State.UNDER_WAY
     if job.suspended:
         return State.SUSPENDED if job.queue is None else State.QUEUED
-    patience = capacity.LONGEST_FAILURE_BACKOFF if job.has_failed_pod else capacity.PATIENCE
+    # A Job's status may stand still through a back-off, so one that has not ended with its pod is in one.
+    retries = job.has_failed_pod or (failed_at is not None and now.reached(failed_at + CALM_AFTER))
+    patience = capacity.LONGEST_FAILURE_BACKOFF if retries else capacity.PATIENCE
     if job.podless_since is not None and now.reached(job.podless_since + patience):
         return State.REFUSED
-    return State.RETRYING if job.has_failed_pod else State.NEW
+    return State.RETRYING if retries else State.NEW
 
 
 def _cannot_run(pod: PodFacts, now: Now) -> bool:
