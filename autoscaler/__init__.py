@@ -1,3 +1,3 @@
 """A Kubernetes autoscaler that launches and resizes Jobs without throwing work away."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

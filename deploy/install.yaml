@@ -14,7 +14,7 @@ metadata:
   labels:
     app.kubernetes.io/name: batch-autoscaler
     app.kubernetes.io/instance: "batch-autoscaler"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   maxUnavailable: 1
   # Replicas that cannot start must not block a node's drain.
@@ -32,7 +32,7 @@ metadata:
   labels:
     app.kubernetes.io/name: batch-autoscaler
     app.kubernetes.io/instance: "batch-autoscaler"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -42,7 +42,7 @@ metadata:
   labels:
     app.kubernetes.io/name: batch-autoscaler
     app.kubernetes.io/instance: "batch-autoscaler"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 data:
   config.yaml: |
     sources:
@@ -57,7 +57,7 @@ metadata:
   labels:
     app.kubernetes.io/name: batch-autoscaler
     app.kubernetes.io/instance: "batch-autoscaler"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   - apiGroups: [""]
     resources: [configmaps, pods]
@@ -111,7 +111,7 @@ metadata:
   labels:
     app.kubernetes.io/name: batch-autoscaler
     app.kubernetes.io/instance: "batch-autoscaler"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -129,7 +129,7 @@ metadata:
   labels:
     app.kubernetes.io/name: batch-autoscaler
     app.kubernetes.io/instance: "batch-autoscaler"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   # RBAC cannot limit create to one name.
   - apiGroups: [coordination.k8s.io]
@@ -148,7 +148,7 @@ metadata:
   labels:
     app.kubernetes.io/name: batch-autoscaler
     app.kubernetes.io/instance: "batch-autoscaler"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 # For people: `status` and `explain` find the leader by its Lease, and read it through the API server.
 rules:
   - apiGroups: [coordination.k8s.io]
@@ -166,7 +166,7 @@ metadata:
   labels:
     app.kubernetes.io/name: batch-autoscaler
     app.kubernetes.io/instance: "batch-autoscaler"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -184,7 +184,7 @@ metadata:
   labels:
     app.kubernetes.io/name: batch-autoscaler
     app.kubernetes.io/instance: "batch-autoscaler"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   # Only the leader reports targets, so scrape each pod and not one address for all.
   clusterIP: None
@@ -202,7 +202,7 @@ metadata:
   labels:
     app.kubernetes.io/name: batch-autoscaler
     app.kubernetes.io/instance: "batch-autoscaler"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   replicas: 2
   strategy:
@@ -216,7 +216,7 @@ spec:
       labels:
         app.kubernetes.io/instance: batch-autoscaler
         app.kubernetes.io/name: batch-autoscaler
-        app.kubernetes.io/version: 0.2.0
+        app.kubernetes.io/version: 0.3.0
     spec:
       serviceAccountName: "batch-autoscaler"
       # Service links would set BATCH_AUTOSCALER_* variables, which are read as flags.
@@ -227,7 +227,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: controller
-          image: "batch-autoscaler:0.2.0"
+          image: "batch-autoscaler:0.3.0"
           imagePullPolicy: IfNotPresent
           args:
             - run
@@ -297,7 +297,7 @@ metadata:
   labels:
     app.kubernetes.io/name: batch-autoscaler
     app.kubernetes.io/instance: "batch-autoscaler"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 # RBAC can only grant a patch of the whole object. This narrows it to the fields that the controller writes.
 spec:
   failurePolicy: Fail
@@ -359,7 +359,7 @@ metadata:
   labels:
     app.kubernetes.io/name: batch-autoscaler
     app.kubernetes.io/instance: "batch-autoscaler"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: batch-autoscaler.batch-autoscaler
   validationActions: [Deny]

@@ -1,4 +1,4 @@
-# A tag such as v0.2.0 publishes the image and the chart in the repository's own packages.
+# A tag such as v0.3.0 publishes the image and the chart in the repository's own packages.
 name: Release
 
 on:
