@@ -55,6 +55,13 @@ FAMILIES = (
 )
 
 
+def _source(report: TargetReport, decision: Decision, now: float) -> tuple[Any, ...]:
+    """All that `_row` is made from, which is far quicker to compare than to work out."""
+    counts = report.scale_ups + report.scale_downs + report.removed_pods  # They only rise.
+    failure = report.write_failure or report.side_failure
+    return report, report.policy, decision, counts, failure, decision.eta and now
+
+
 def _row(report: TargetReport, decision: Decision, now: float) -> tuple[Any, ...]:
     """The target's labels, then a value for each of `FAMILIES`."""
     target, figures = decision.target, decision.summary.figures
@@ -140,6 +147,7 @@ class TargetExposition:
     def __init__(self) -> None:
         self._headers = [_render(family, (), ()) for family in FAMILIES]
         self._fingerprints: list[list[int | None]] = [[None] * len(FAMILIES) for _ in range(_SHARDS)]
+        self._sources: list[list[tuple[Any, ...]]] = [[] for _ in range(_SHARDS)]
         self._pieces = [[b""] * len(FAMILIES) for _ in range(_SHARDS)]
 
     def render(self, reports: Sequence[TargetReport], now: float) -> Iterator[bytes]:
@@ -149,8 +157,11 @@ class TargetExposition:
             key = (report.namespace, report.kind, report.name, report.policy)
             shards[hash(key) % _SHARDS][key] = report
         for number, shard in enumerate(shards):
-            decided = ((report, report.decision) for report in shard.values())
-            self._refresh(number, [_row(report, decision, now) for report, decision in decided if decision])
+            decided = [(report, decision) for report in shard.values() if (decision := report.decision)]
+            sources = [_source(report, decision, now) for report, decision in decided]
+            if sources != self._sources[number]:
+                self._sources[number] = sources
+                self._refresh(number, [_row(report, decision, now) for report, decision in decided])
         for index, header in enumerate(self._headers):
             yield header
             yield from (pieces[index] for pieces in self._pieces)

@@ -4,6 +4,7 @@ import asyncio
 import zlib
 from collections import OrderedDict
 from collections.abc import Callable
+from typing import NamedTuple
 
 from autoscaler.controller.cluster.pod_set import REMEMBER_FINISHES
 from autoscaler.controller.kinds.adapter import Workload
@@ -47,6 +48,20 @@ def _reading_of(answers: QueryRound | Missing, key: SeriesKey) -> Reading | Miss
     return answers.reading(key) if isinstance(answers, QueryRound) else answers
 
 
+class _TickFacts(NamedTuple):
+    """What each tick needs to know of a policy, worked out once."""
+
+    queues: dict[str, QueueSpec]  # By their fields.
+    cost: float
+    always_dated: bool
+
+    @classmethod
+    def of(cls, policy: Policy) -> "_TickFacts":
+        cost = sum(cost_of_reading(queue, is_new=False) for queue in policy.all_queues)
+        always_dated = any(goal.max_wait for goal in policy.goals) or policy.mode is Mode.IDLE
+        return cls(policy.queue_fields(), cost, always_dated)
+
+
 class Poller:
     """One policy's ticks, its latest answers, and a reconciler for each of its queues."""
 
@@ -57,6 +72,7 @@ class Poller:
         self._active = active
         self._namespace = active.namespace
         self._on_no_targets = on_no_targets
+        self._facts = _TickFacts({}, 0.0, always_dated=False)
         self._answers: list[QueryRound | Missing] | None = None
         self._arrived: list[Callable[[], QueryRound | Missing]] | None = None  # And waiting for our turn.
         self._memories: OrderedDict[QueueKey, QueueMemory] = OrderedDict()
@@ -81,7 +97,8 @@ class Poller:
         if policy is None or not self._active.can_decide():
             self.ticker.stop()
             return
-        if not self.ticker.is_running:
+        if not self.ticker.is_running:  # An edit of the policy stops it.
+            self._facts = _TickFacts.of(policy)
             # A namespace's queries go together, and so do a budget's.
             together = self._namespace if budget is None else budget.name
             self.ticker.start(policy.interval, zlib.crc32(together.encode()) % _PHASES / _PHASES)
@@ -111,7 +128,7 @@ class Poller:
             self._answers = self._arrived = None
             self._on_no_targets(policy)
             return
-        if queues := policy.queue_fields():
+        if queues := self._facts.queues:
             now = services.clock.now()
             dated = self._needs_dates(policy, now)
             reads = [self._read(field, queue, now, dated) for field, queue in queues.items()]
@@ -120,14 +137,20 @@ class Poller:
         services.work.submit(self._namespace, self._hand_out)
 
     def _tick_cost(self) -> float:
-        queues = self._active.policy.all_queues if self._active.policy and self.reconcilers else ()
-        return sum(cost_of_reading(queue, is_new=self._answers is None) for queue in queues)
+        if not self.reconcilers:
+            return 0.0
+        if self._answers is None:
+            return sum(cost_of_reading(queue, is_new=True) for queue in self._facts.queues.values())
+        return self._facts.cost
 
     def _hand_out(self) -> None:
         if (arrived := self._arrived) is not None:
             self._answers, self._arrived = [index() for index in arrived], None
+        policy = self._active.policy
+        only = self._answers[0] if self._answers and policy and not policy.queues else None
         for key, reconciler in self.reconcilers.items():
-            reconciler.tick(self._reading(key))
+            # One policy may serve thousands of queues, so the usual case takes the short way.
+            reconciler.tick(_reading_of(only, key[0]) if only and len(key) == 1 else self._reading(key))
 
     async def _read(
         self, field: str, queue: QueueSpec, now: float, dated: bool
@@ -139,7 +162,7 @@ class Poller:
 
     def _needs_dates(self, policy: Policy, now: float) -> bool:
         """A sample's age matters only where it is set against what pods have done since."""
-        if any(goal.max_wait for goal in policy.goals) or policy.mode is Mode.IDLE:
+        if self._facts.always_dated:
             return True
         if policy.target.launch and not all(each.is_idle for each in self.reconcilers.values()):
             return True  # However long ago a worker ended, the sample may be older.

@@ -121,7 +121,10 @@ def says_the_same(one: Reading | Missing | None, other: Reading | Missing | None
             and one.in_flight_by_pod == other.in_flight_by_pod
             and one.gap == other.gap
             and one.pod_dates is other.pod_dates is None  # A pod's series is judged by its age.
-            and all(says_the_same(a, b) for (_, a), (_, b) in zip(one.parts, other.parts, strict=False))
+            and (
+                not one.parts
+                or all(says_the_same(a, b) for (_, a), (_, b) in zip(one.parts, other.parts, strict=False))
+            )
         )
     return one == other
 
