@@ -117,18 +117,20 @@ async def test_a_work_queue_job_ends_though_pods_were_still_gated(api, node, que
     await eventually(lambda: "Complete" in api.conditions("jobs/work"))
 
 
-async def test_others_gates_stay_and_are_not_taken_for_a_lack_of_nodes(api, node, gauges, controller):
+async def test_our_gate_opens_after_others_which_are_not_taken_for_a_lack_of_nodes(
+    api, node, gauges, controller
+):
     gauges.set("depth", 2)
     api.create(gated_job(pod_spec={"schedulingGates": [{"name": "example.com/hold"}, {"name": GATE}]}))
     apply_policy(api, quick_policy("work", "depth"))
-
-    await eventually(lambda: open_and_gated(api), equals=(2, 0))
+    await eventually(lambda: open_and_gated(api), equals=(0, 2))
     gauges.set("depth", 4)
+    *_, last = await pods_of(api, "work", 4)
 
-    await eventually(lambda: open_and_gated(api), equals=(4, 0))
-    assert [pod["spec"]["schedulingGates"] for pod in api.pods("work")] == [
-        [{"name": "example.com/hold"}]
-    ] * 4
+    api.patch(f"pods/{last}", {"spec": {"schedulingGates": [{"name": GATE}]}})
+
+    await eventually(lambda: controller.metric("ready_workers"), equals=1)
+    assert open_and_gated(api) == (1, 3)
     assert await controller.conditions("work") == set()
 
 

@@ -41,7 +41,7 @@ async def test_jobs_that_are_capped_or_left_alone(api, gauges, controller):
         "managed": ({"completions": 50, "managedBy": "example.com/other"}, 1, "ManagedElsewhere"),
         "kueue": (kueue, 1, "ManagedElsewhere"),
         "kueue-asks": (kueue | {"annotations": {KUEUE_ELASTIC: "true"}}, 1, "ManagedElsewhere"),
-        "kueue-elastic": (kueue | {"pod_spec": gated_by(KUEUE_ELASTIC)}, 9, "ItemsPerWorker"),
+        "kueue-elastic": (kueue | {"pod_spec": gated_by(KUEUE_ELASTIC)}, 1, "WaitingForQuota"),
         "jobset": ({"completions": 50}, 1, "ManagedElsewhere"),
     }
     for name, (spec, _, _) in shapes.items():

@@ -19,6 +19,7 @@ class PodRecord(PodFacts, frozen=True, gc=False, kw_only=True):
     """One pod, which may have ended, with its times on our own monotonic clock."""
 
     gated: bool  # By our gate.
+    held: bool  # By another's.
     second: int  # Of its creation, by the API server.
     ended_at: float | None
     succeeded: bool
@@ -61,6 +62,8 @@ def record_of(
     scheduled = status.condition("PodScheduled") if stage is PodStage.UNSCHEDULED else None
     owner, created = metadata.controller, metadata.creation_timestamp
     gated = any(gate.name == GATE for gate in pod.spec.scheduling_gates)
+    held = len(pod.spec.scheduling_gates) > gated
+    is_let_through = old is not None and (old.gated or old.held) and not (gated or held)
     tracked = TRACKING_FINALIZER in metadata.finalizers
     released_at = None if old is None or tracked else now if old.tracked else old.released_at
     trouble, restarted_at = status.trouble, old.restarted_at if old else None
@@ -78,8 +81,9 @@ def record_of(
         owner=sys.intern(owner.uid) if owner else "",
         stage=stage,
         gated=gated,
+        held=held,
         second=old.second if old else int(created.timestamp()) if created else 0,
-        created_at=now if old and old.gated and not gated else when(old.created_at if old else None, created),
+        created_at=now if is_let_through else when(old.created_at if old else None, created),
         running_since=running_since,
         ended_at=ended_at,
         succeeded=status.phase == "Succeeded",

@@ -89,7 +89,9 @@ class PodSet:
         self.created += old is None
         if new.ended_at is None:
             self.living[uid] = new
-            self.arrivals += old is None or (old.stage is PodStage.UNSCHEDULED and new.stage is not old.stage)
+            self.arrivals += old is None or (
+                old.stage is PodStage.UNSCHEDULED and (new.stage, new.held) != (old.stage, old.held)
+            )
         else:
             self.living.pop(uid, None)
         if new.ended_at is not None and new.tracked:
@@ -119,7 +121,9 @@ class PodSet:
     def gates(self) -> Gates:
         # The Job controller takes its finalizer off a pod once it no longer counts it.
         counted = [pod for pod in self.living.values() if pod.tracked or not pod.terminating]
-        shut = sorted(GatedPod(pod.second, pod.name) for pod in counted if pod.gated and not pod.terminating)
+        shut = sorted(
+            GatedPod(pod.second, pod.name, pod.held) for pod in counted if pod.gated and not pod.terminating
+        )
         others = [*(pod for pod in counted if pod.terminating or not pod.gated), *self._unreleased.values()]
         newest = max((pod.second for pod in others), default=0)
         lingering = sum(pod.terminating or (pod.ended_at is not None and not pod.succeeded) for pod in others)
@@ -145,9 +149,10 @@ class PodSet:
         self.forget_finishes(now - REMEMBER_FINISHES - lag)
         if known and self.is_quiet and not self._last_failure:
             return NO_WORKERS
-        admitted = [pod for pod in self.living.values() if not pod.gated]
+        admitted = [pod for pod in self.living.values() if not (pod.gated or pod.held)]
         active = [pod for pod in admitted if not pod.terminating]
         workers = Workers(
+            held_since=tuple([p.created_at for p in self.living.values() if p.held and not p.terminating]),
             finishes=tuple(sorted(self._finishes.values(), key=END_TIME)),
             last_failure=self._last_failure if self.backs_off(now) else None,
             startups=self._startups,

@@ -115,7 +115,7 @@ class JobWorkload(Resizable):
             cache = self._adapter.pods(self.pod_scope)
             pods = cache.owned_by(self.ref.uid)
             self._attach_pods(cache, pods)
-            if self.gated:
+            if self.gated or self.job.quota_queue is not None:
                 pods.forget_startups()  # A list does not show when a gate opened.
             self._timer = JobTimer(self._adapter.lag, pods, self.job)
         self._timer.job_changed(self.job, services.clock.now())

@@ -35,6 +35,7 @@ def facts_of(job: kube.Job) -> JobFacts:
         replaces_terminating=spec.pod_replacement_policy != "Failed",
         manager=_manager(job),
         ready=status.ready or 0,
+        quota_queue=job.metadata.labels.get(KUEUE_QUEUE, "") if _has_gate(job, _KUEUE_ELASTIC) else None,
     )
 
 

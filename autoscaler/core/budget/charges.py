@@ -89,5 +89,6 @@ def holding(terms: Terms, places: int, terminating: int = 0, *, wanted: int = 0)
 
 def fillable(size: int, job: JobFacts) -> int:
     """The part of a size for which pods are still made."""
-    makes_pods = job.phase in (JobPhase.RUNNING, JobPhase.ENDLESS) and not job.manager and not job.is_sealed()
+    may_run = job.phase in (JobPhase.RUNNING, JobPhase.ENDLESS) or job.is_queued
+    makes_pods = may_run and not job.manager and not job.is_sealed()
     return size if makes_pods else 0

@@ -23,7 +23,7 @@ def _job_reason(policy: Policy, target: Target) -> Finding | None:
     job = target.job
     if job.manager is not None:
         return Finding(Reason.MANAGED_ELSEWHERE, f"{job.manager} manages this Job; size it there")
-    if job.phase is JobPhase.SUSPENDED:
+    if job.phase is JobPhase.SUSPENDED and not job.is_queued:
         return Finding(Reason.SUSPENDED, "the Job is suspended; set spec.suspend to false to resume")
     if job.phase is JobPhase.FINISHING or job.remaining == 0:
         return Finding(Reason.FINISHING, "the Job is about to finish")

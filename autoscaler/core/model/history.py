@@ -12,6 +12,17 @@ class Memory(Struct, frozen=True, gc=False):
     """What one way of running workers remembers of a target. Each has a type of its own."""
 
 
+class Quota(Struct, frozen=True, gc=False):
+    """What is known of Kueue's answers to one Job."""
+
+    size: int
+    admitted: int
+    refused: int | None = None  # The smallest size that it did not admit.
+    held_since: float | None = None  # Since when pods of this size have waited for it.
+    is_ready: bool = False
+    since: float | None = None  # When `size`, `admitted` or `is_ready` last changed.
+
+
 class TargetHistory(Struct, frozen=True, gc=False):
     """One target's recent goals, writes and troubles."""
 
@@ -32,6 +43,7 @@ class TargetHistory(Struct, frozen=True, gc=False):
     held_since: float | None = None  # Since when the drain has stood at `held_at`.
     held_at: int = 0
     stalled_since: float | None = None  # Since when items and places have waited, with no worker starting.
+    quota: Quota | None = None
     memory: Memory | None = None
 
     def recent_steps(self, now: Now) -> list[int]:

@@ -50,6 +50,12 @@ class JobFacts(Struct, frozen=True, gc=False):
     replaces_terminating: bool = True  # False with podReplacementPolicy: Failed
     manager: str | None = None  # Kueue, JobSet, or spec.managedBy
     ready: int = 0
+    quota_queue: str | None = None  # Kueue's, if it admits this Job's growth. Empty if no label names it.
+
+    @property
+    def is_queued(self) -> bool:
+        """Kueue has suspended it, and will resume it once its size fits the quota."""
+        return self.phase is JobPhase.SUSPENDED and self.quota_queue is not None
 
     @property
     def runs_to_completion(self) -> bool:

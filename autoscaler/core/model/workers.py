@@ -68,6 +68,7 @@ class Workers(Struct, frozen=True, gc=False):
     terminating: int = 0
     unschedulable: int = 0  # Those of the unscheduled that the scheduler has refused.
     queued_since: tuple[float, ...] = ()  # When each of the other unscheduled pods appeared.
+    held_since: tuple[float, ...] = ()  # Likewise for those behind others' gates, which are not active.
     finishes: tuple[Finish, ...] = ()  # Oldest first.
     last_failure: float | None = None  # Unless a pod has succeeded since, which ends a back-off.
     # Measured since the last decision: seconds from creation to running, and from running to success.
@@ -81,6 +82,10 @@ class Workers(Struct, frozen=True, gc=False):
     @property
     def running(self) -> int:
         return len(self.running_since)
+
+    @property
+    def held(self) -> int:
+        return len(self.held_since)
 
     @property
     def started(self) -> int:

@@ -14,6 +14,7 @@ from autoscaler.core.model.observation import Finding
 from autoscaler.core.model.readings import Missing, Reading
 from autoscaler.core.model.reasons import Reason
 from autoscaler.core.ways.idle import IdleFloor, by_in_flight, lowest_of
+from autoscaler.core.ways.quota import follow_quota, within_quota
 from autoscaler.core.ways.resizing import Resizing
 from autoscaler.policy import Mode
 
@@ -25,11 +26,29 @@ STEP_DIVISOR = 4
 class ResizedJob(Resizing):
     """A Job whose `parallelism` we write."""
 
-    _held_pods = 0  # Those that fill a place, and are kept from starting.
+    _kept_pods = 0  # Those that fill a place, and that we alone keep from starting.
     _when_parked = "the Job is at parallelism 0"
+
+    @property
+    def _held_pods(self) -> int:
+        """Those that fill a place, and that anyone keeps from starting."""
+        return self._kept_pods + self.target.workers.held
 
     def count(self, hold: Finding | None) -> Count:
         return self._count(self.target.size, hold)
+
+    def restrain(self, draft: Draft) -> None:
+        target, job, quota = self.target, self.target.job, draft.history.quota
+        if job.quota_queue is None or draft.left_alone or self.policy.dry_run:
+            return
+        if target.workers.known:
+            ended = job.succeeded + job.failed_indexes if self.policy.target.elastic else 0
+            quota = follow_quota(quota, target, target.workers.active + self._kept_pods + ended, self.now)
+            draft.history = replace(draft.history, quota=quota)
+            draft.add(within_quota(draft, quota, self.now))
+        elif draft.workers > target.size:
+            message = f"{draft.workers} wanted, but the pods, which show what Kueue admits, cannot be watched"
+            draft.add(Stage(Step.QUOTA, target.size, Reason.PODS_UNKNOWN, message))
 
     def step(self, draft: Draft) -> None:
         if draft.left_alone:
@@ -92,15 +111,14 @@ class ResizedJob(Resizing):
     def _idle_floor(self, queue: Reading | Missing | None) -> IdleFloor:
         target, workers = self.target, self.target.workers
         floor = by_in_flight(self.policy, queue, target)
-        if (
-            workers.active != target.size
-        ):  # With a place to fill, it may have started a pod that we have not seen.
+        # With a place to fill, it may have started a pod that we have not seen.
+        if workers.active + workers.held != target.size:
             return floor
         # A pod that cannot start holds no item, and a Job sheds such pods first.
         stuck = workers.unschedulable + sum(
             pod.running_since is None and bool(pod.trouble) for pod in workers.pods
         )
-        return lowest_of(floor, IdleFloor(target.size - stuck))
+        return lowest_of(floor, IdleFloor(workers.active - stuck))
 
     def _resize(self, decision: Decision) -> Resize:
         resize = super()._resize(decision)

@@ -28,7 +28,8 @@ class Resizing(Way):
 
     def count(self, hold: Finding | None) -> Count:
         target, workers = self.target, self.target.workers
-        return Count(target.size, max(target.size - workers.active, 0) * workers.known, workers.started)
+        lacking = max(target.size - workers.active - workers.held, 0) * workers.known
+        return Count(target.size, lacking, workers.started)
 
     def charge(self, draft: Draft) -> Charge:
         target = self.target

@@ -17,6 +17,7 @@ class GatedPod(Struct, frozen=True, gc=False, order=True):
 
     second: int  # Of its creation, by the API server. Only its order matters.
     name: str
+    held: bool = False  # By another gate as well. Ours opens last, so that a pod without it is a worker.
 
 
 class Gates(Observed, frozen=True, gc=False):
@@ -27,6 +28,10 @@ class Gates(Observed, frozen=True, gc=False):
     newest_other: int = 0  # Its second.
     others_leaving: bool = False  # Some of those are terminating.
     lingering: int = 0  # Those of the others that have failed or are terminating. They may stay for good.
+
+    @property
+    def openable(self) -> list[GatedPod]:
+        return [pod for pod in self.shut if not pod.held]
 
     @property
     def counted(self) -> int:

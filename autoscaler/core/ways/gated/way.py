@@ -4,7 +4,8 @@ The Job controller deletes the pods beyond `parallelism` by its own cache, which
 unbound pods first, and of those the newest, to the second. It cannot tell a gated pod from one whose gate has
 just opened. These rules therefore read no clock and estimate no lag. tests/core/gate explores every ordering.
 
-1. Open gates, oldest first, while fewer pods are open than are wanted. Opening none is the shrink.
+1. Open gates, oldest first, while fewer pods are open than are wanted. Opening none is the shrink. A pod that
+   another gate holds is passed over.
 2. Lower `parallelism` only by gated pods that are sure to go first (`_spare_pods`), and only to below
    `status.active`, so that the Job controller has to answer.
 3. Then open nothing and resize nothing until it has. `status.active` at or below the size shows that it has
@@ -72,7 +73,7 @@ class GatedJob(ResizedJob):
             target = replace(target, workers=workers)
         super().__init__(policy, observation, target, now)
         self.memory = replace(admission, opening=names, unsure=admission.unsure & names)
-        self._gates, self._held_pods = gates, len(gates.shut)
+        self._gates, self._kept_pods = gates, len(gates.openable)
         self._sizes_the_job = policy.mode is Mode.DRAIN and not policy.dry_run
         self._is_contested = False
 
@@ -103,7 +104,7 @@ class GatedJob(ResizedJob):
 
     def summary(self) -> Summary:
         return Summary(
-            "a gated Job", "parallelism", None, self._sizes_the_job, {"gated_pods": self._held_pods}
+            "a gated Job", "parallelism", None, self._sizes_the_job, {"gated_pods": len(self._gates.shut)}
         )
 
     def actions(self, decision: Decision) -> list[Action]:
@@ -136,7 +137,8 @@ class GatedJob(ResizedJob):
             super()._give_way(draft, contest)
 
     def _is_running(self) -> bool:
-        return self.target.job.phase is JobPhase.RUNNING and not self.target.deleting
+        job = self.target.job
+        return (job.phase is JobPhase.RUNNING or job.is_queued) and not self.target.deleting
 
     def _gate_actions(self, decision: Decision) -> list[Action]:
         target, admission, size = self.target, self.memory, self.target.size
@@ -148,9 +150,11 @@ class GatedJob(ResizedJob):
 
         resizes = self._sizes_the_job and not decision.left_alone and not self._is_contested
         allowed = wanted = size if self.policy.dry_run else decision.desired
+        if target.job.is_queued:  # It keeps no pod, and the write fails if it has been resumed.
+            return [self._set_parallelism(decision, wanted)] if resizes and wanted != size else []
         if decision.share is not None and not self.policy.dry_run:
             allowed = min(wanted, decision.share.granted)  # Even if the Job is left alone.
-        to_open = self._gates.shut[: max(min(allowed - target.workers.active, MOST_AT_ONCE), 0)]
+        to_open = self._gates.openable[: max(min(allowed - target.workers.active, MOST_AT_ONCE), 0)]
         if admission.lowering in (Lowering.UNKNOWN, Lowering.AWAITED):
             has_work = bool(to_open) or (resizes and wanted != size)
             is_due = has_work and target.job.active <= size
@@ -205,5 +209,5 @@ def _spare_pods(gates: Gates, opening: int, ready: int) -> int:
     """The gated pods that the Job controller would delete before any open one."""
     if not opening and ready >= gates.others:
         return len(gates.shut)  # It counts every open pod as Ready, so it knows that they are bound.
-    newest_open = max([gates.newest_other, *(pod.second for pod in gates.shut[:opening])])
+    newest_open = max([gates.newest_other, *(pod.second for pod in gates.openable[:opening])])
     return sum(pod.second > newest_open for pod in gates.shut)

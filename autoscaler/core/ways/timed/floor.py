@@ -47,15 +47,19 @@ def drain_floor(target: Target, timing: Timing, lag: float, now: float) -> Floor
         over, visible = sync + _length(timing), sync + _lead(timing) - lag
         free_at = [max(at, over) if end.at < visible else at for end, at in zip(unseen, free_at, strict=True)]
     uncertain = [at for at in (*free_at, *settled_by(target, lag)) if at > now]
-    unheard_of = max(target.job.active - workers.active - len(unacknowledged), 0)
+    unheard_of = max(target.job.active - workers.active - workers.held - len(unacknowledged), 0)
     falls_at = min(uncertain, default=math.inf)
     floor = min(workers.started + len(uncertain) + unheard_of, target.size)
     return Floor(floor, falls_at if falls_at < math.inf else None)
 
 
 def settled_by(target: Target, lag: float) -> list[float]:
-    """A new pod is bound within moments, and would be at work before a late controller deleted it."""
-    return [at + lag + BATCH_PERIOD for at in target.workers.queued_since]
+    """A new pod is bound within moments, and would be at work before a late controller deleted it.
+
+    So is one behind another's gate, as long as that controller may be about to release it.
+    """
+    workers = target.workers
+    return [at + lag + BATCH_PERIOD for at in (*workers.queued_since, *workers.held_since)]
 
 
 def _lead(timing: Timing) -> float:
