@@ -44,7 +44,8 @@ def watch_progress(policy: Policy, draft: Draft, wanted: int, start_limit: float
     )
     if since != history.stalled_since:
         draft.history = replace(history, stalled_since=since)
-    patience = PATIENCE + (start_limit if workers.active > workers.running or not wanted else 0.0)
+    is_on_its_way = workers.active + workers.held > workers.running
+    patience = PATIENCE + (start_limit if is_on_its_way or not wanted else 0.0)
     if not now.reached(since + patience):
         return
     last = draft.stages[-1]
@@ -54,6 +55,8 @@ def watch_progress(policy: Policy, draft: Draft, wanted: int, start_limit: float
     reason = Reason.SUSPENDED if last.reason is Reason.SUSPENDED else Reason.STALLED
     is_cause = last.step in (Step.BUDGET, Step.SURPLUS, Step.HOLD)
     advice = last.message if is_cause else "read the Events of the target and of its pods"
+    if workers.held and not is_cause:
+        advice = f"{workers.held} pods wait for another controller to remove its scheduling gate"
     draft.conditions.append(Finding(reason, f"{facts}: {advice}"))
 
 

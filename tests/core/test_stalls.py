@@ -5,10 +5,11 @@ from msgspec.structs import replace
 
 from autoscaler.core import watchdog
 from autoscaler.core.demand import stuck_pods
-from autoscaler.core.model.observation import JobFacts, JobPhase, Pending
+from autoscaler.core.model.observation import JobFacts, JobPhase, Pending, Target
 from autoscaler.core.model.readings import Reading
 from autoscaler.core.model.reasons import Reason
 from autoscaler.core.model.workers import ContainerExit, PodFacts, PodStage, Workers
+from autoscaler.core.ways.launched.model import Template, WorkerJob
 from tests.support.deciding import START, Loop, job_target, policy_of
 
 QUERIES = {"depth": "d", "inFlight": "f"}
@@ -39,6 +40,17 @@ def test_a_pod_that_no_scheduler_takes_is_a_stall_until_it_runs():
     assert [warnings_after(loop, s) for s in (0, LONGEST - 1, 1)] == [set(), set(), {Reason.STALLED}]
     loop.targets = [job_with(replace(BUSY, running_since=loop.now))]
     assert warnings_after(loop, 1) == set()
+
+
+@pytest.mark.parametrize("launches", [False, True])
+def test_a_pod_behind_anothers_gate_is_a_stall_that_names_the_gate(launches):
+    workers = Workers(held_since=(START,))
+    loop = Loop(policy_of(), job_target(1, workers=workers, job=JobFacts(9, started_at=START)))
+    if launches:
+        policy = policy_of(target={"kind": "CronJob", "name": "work", "launch": True})
+        loop = Loop(policy, Target("work", Template(jobs=(WorkerJob("a", "a"),)), "work", 1, workers))
+    assert [warnings_after(loop, s) for s in (0, LONGEST - 1, 1)] == [set(), set(), {Reason.STALLED}]
+    assert "scheduling gate" in loop.decision.message
 
 
 def test_a_slow_starter_has_three_times_its_hint():

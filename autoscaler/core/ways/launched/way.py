@@ -74,7 +74,7 @@ class LaunchedJobs(Way):
             known_since = max([known_since, *(end.at for end in workers.finishes if end.succeeded)])
         return Count(
             size,
-            lacking=len(self._census.jobs[State.NEW]) * workers.known,
+            lacking=max(len(self._census.jobs[State.NEW]) - workers.held, 0) * workers.known,
             # In a busy stream, some new Job is always without its pod.
             arrivals=workers.started if workers.unschedulable else template.pods_created,
             in_use=size,
