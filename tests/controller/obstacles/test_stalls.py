@@ -11,7 +11,7 @@ from tests.support import consistently, eventually, job
 BRIEF = 0.3
 
 
-async def test_a_gated_job_whose_last_pod_failed_grows_again(rig, api, node):
+async def test_a_gated_job_that_shrank_past_a_failed_pod_grows_again(rig, api, node):
     queue = rig.queues["gated"] = node.queue(api.namespace, redeliver=False)
     rig.add("gated", spec={"completionMode": "Indexed", "backoffLimitPerIndex": 2}, max=8)
     await rig.start()
@@ -24,7 +24,8 @@ async def test_a_gated_job_whose_last_pod_failed_grows_again(rig, api, node):
     for name in others:
         node.fail(name, exit_code=0)
     await eventually(lambda: api.get("jobs/gated")["status"].get("succeeded"), equals=7)
-    await eventually(lambda: api.parallelism("gated") <= 1)
+    await eventually(lambda: rig.controller.metric("desired_workers"), equals=0)
+    await eventually(lambda: api.parallelism("gated") < 8)
     queue.put(math.inf, count=500)
 
     await rig.reaches("in_flight", 8)
@@ -137,16 +138,20 @@ async def test_jobs_that_wait_to_retry_count_after_the_image_is_edited(rig, api,
 
 
 async def test_deleted_jobs_count_while_their_pods_work_on(rig, api, node, gauges):
-    gauges.set("depth", 2)
+    gauges.set("depth", 9)
     queue = {"depth": "depth", "inFlight": "vector(0)"}
-    rig.add("launched", pod_spec={"terminationGracePeriodSeconds": 4}, queue=queue, max=2)
+    rig.add("launched", pod_spec={"terminationGracePeriodSeconds": 600}, queue=queue, max=2)
     rig.put(math.inf, 9)
     await rig.start()
     await rig.reaches("in_flight", 2)
 
     for name in rig.launched_jobs():
         api.delete(f"jobs/{name}")
+    await eventually(lambda: api.pods("launched"), equals=[])
 
+    await consistently(rig.launched_jobs, equals=[], duration=4)
+    for pod in list(node.ledger.pods):
+        node.fail(pod.name)
     await eventually(lambda: sum(pod.started is not None for pod in node.ledger.pods), equals=4)
     assert node.ledger.peak() == 2
 
