@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from autoscaler.core.model.readings import Missing, QueryRound, Series
+from autoscaler.core.model.readings import Missing, QueryRound, Reading, Series, combined
 from autoscaler.core.model.reasons import Reason
 from tests.support.deciding import OUTAGE, policy_of
 
@@ -49,3 +49,21 @@ def test_in_flight_may_have_one_series_a_pod_but_not_two():
 
 def test_a_sample_is_dated_by_its_age_and_the_exporters_lag():
     assert read(queue={"lag": 30}, depth=UP, sample_age=4).sampled_at == 66
+
+
+def test_the_oldest_age_is_the_highest_of_a_queues_own_series():
+    ages = tuple(Series({"queue": name}, value) for name, value in (("a", 7), ("a", 40), ("b", 90)))
+    depth = (Series({"queue": "a"}, 3),)
+    assert read("a", {"seriesLabel": "queue"}, depth=depth, oldest_age=ages).oldest_age == 40
+
+
+@pytest.mark.parametrize("age", [(), OUTAGE, (Series({}, math.nan),), (Series({}, -5),)])
+def test_a_reading_is_whole_without_its_oldest_age(age):
+    reading = read(queue=ZERO, depth=UP, heartbeat=UP, oldest_age=age)
+    assert (reading.depth, reading.gap, reading.oldest_age) == (1, None, None)
+
+
+@pytest.mark.parametrize(("depth", "age", "oldest"), [(2, 50, 50), (2, None, None), (0, None, 20)])
+def test_several_queues_have_an_oldest_age_if_each_with_items_has(depth, age, oldest):
+    parts = (("a", Reading(1, 0, 0, oldest_age=20)), ("b", Reading(depth, 0, 0, oldest_age=age)))
+    assert combined(parts).oldest_age == oldest

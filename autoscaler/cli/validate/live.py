@@ -78,6 +78,7 @@ def _judge(queue: QueueSpec, named: dict[str, QueryResult]) -> Iterator[Problem]
         depth=depth,
         in_flight=named.get("inFlight"),
         throughput=named.get("throughput"),
+        oldest_age=named.get("oldestAge"),
         heartbeat=named.get("heartbeat"),
     )
     keys = (
@@ -93,6 +94,8 @@ def _judge(queue: QueueSpec, named: dict[str, QueryResult]) -> Iterator[Problem]
         elif reading.gap is not None:
             # Figures that the workers export are absent while none runs.
             found[reading.gap] = reading.gap.reason is not Reason.NO_SERIES
+        elif reading.depth and isinstance(age := answers.oldest_age(key), Missing):
+            found[age] = False  # The controller goes by its own estimate then.
     for missing, is_error in found.items():
         field, _, detail = missing.detail.partition(" ")
         message = f"{missing.reason.value}: {detail}"
@@ -111,7 +114,7 @@ async def _never_matched(
     which = f' with {label}="{target}"' if wanted else ""
     problems, now = [], time.time()
     for name, answer in named.items():
-        if isinstance(answer, Missing) or name == "heartbeat":
+        if isinstance(answer, Missing) or name in ("heartbeat", "oldestAge"):
             continue
         if any(wanted.items() <= series.labels.items() for series in answer):
             continue

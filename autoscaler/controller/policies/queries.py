@@ -54,6 +54,7 @@ async def read_queue(
         in_flight=in_flight,
         pod_ages=pod_ages,
         throughput=answers.get("throughput"),
+        oldest_age=answers.get("oldestAge"),
         heartbeat=answers.get("heartbeat"),
         sample_age=max((age for age in ages if age is not None), default=None),
     )

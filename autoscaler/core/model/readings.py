@@ -49,6 +49,7 @@ class Reading(Struct, frozen=True, gc=False, tag=True):
     # Where some pods' samples are old, these say whose, and `decide` settles what that means for the rest.
     pod_dates: Mapping[str, float] | None = None
     stale_pods: frozenset[str] = frozenset()  # By `maxAge`.
+    oldest_age: float | None = None  # Of the waiting items, in seconds, if `queue.oldestAge` gave it.
 
     @property
     def is_whole(self) -> bool:
@@ -74,6 +75,7 @@ def combined(parts: Parts) -> Reading | Missing:
     def total(values: Sequence[float | None]) -> float | None:
         return None if absent or None in values else sum(filter(None, values), 0.0)
 
+    ages = [part.oldest_age for part in known if part.depth or part.oldest_age is not None]
     return Reading(
         sum(part.depth for part in known),
         max(part.read_at for part in known),
@@ -82,6 +84,7 @@ def combined(parts: Parts) -> Reading | Missing:
         total([part.throughput for part in known]),
         gap=gap,
         parts=parts,
+        oldest_age=None if absent or not ages or None in ages else max(filter(None, ages), default=0.0),
     )
 
 
@@ -119,6 +122,7 @@ def says_the_same(one: Reading | Missing | None, other: Reading | Missing | None
             and one.in_flight == other.in_flight
             and one.throughput == other.throughput
             and one.in_flight_by_pod == other.in_flight_by_pod
+            and one.oldest_age == other.oldest_age
             and one.gap == other.gap
             and one.pod_dates is other.pod_dates is None  # A pod's series is judged by its age.
             and (
@@ -143,6 +147,7 @@ class QueryRound:
         depth: QueryResult,
         in_flight: QueryResult | None = None,
         throughput: QueryResult | None = None,
+        oldest_age: QueryResult | None = None,
         heartbeat: QueryResult | None = None,
         sample_age: float | None = None,
         pod_ages: Mapping[str, float] | None = None,
@@ -156,6 +161,7 @@ class QueryRound:
         self._depth = self._index("depth", depth)
         self._in_flight = None if in_flight is None else self._index("inFlight", in_flight)
         self._throughput = None if throughput is None else self._index("throughput", throughput)
+        self._oldest_age = None if oldest_age is None else self._index("oldestAge", oldest_age)
 
     def reading(self, key: str | None) -> Reading | Missing:
         """The reading of the queue whose `seriesLabel` is `key`; `None` without a `seriesLabel`."""
@@ -177,6 +183,8 @@ class QueryRound:
             else:
                 in_flight = busy
         reading = Reading(depth, self._read_at, self._sampled_at, in_flight, throughput, by_pod, gap)
+        if self._oldest_age is not None and not isinstance(age := self.oldest_age(key), Missing):
+            reading = replace(reading, oldest_age=age)
         if by_pod is None or self._pod_ages is None:
             return reading
         ages, limit = {pod: self._pod_ages[pod] for pod in by_pod}, self._queue.max_age or math.inf
@@ -185,6 +193,16 @@ class QueryRound:
             pod_dates={pod: self._read_at - self._queue.lag - age for pod, age in ages.items()},
             stale_pods=frozenset(pod for pod, age in ages.items() if age > limit),
         )
+
+    def oldest_age(self, key: str | None) -> float | Missing | None:
+        """The highest of its series. An absent one is never 0: that would say that no item is late."""
+        if self._oldest_age is None or isinstance(self._oldest_age, Missing):
+            return self._oldest_age
+        ages = [_checked("oldestAge", series.value) for series in self._oldest_age.get(key, ())]
+        if not ages:
+            return Missing(Reason.NO_SERIES, "queue.oldestAge matched no series")
+        problem = next((age for age in ages if isinstance(age, Missing)), None)
+        return problem or max(age for age in ages if not isinstance(age, Missing))
 
     def _index(self, field: str, answer: QueryResult) -> _Index:
         if isinstance(answer, Missing):

@@ -40,7 +40,7 @@ def _on_one_queue(policy: Policy) -> Iterator[Problem]:
 
 def _on_queries(queue: QueueSpec) -> Iterator[Problem]:
     for name, query in queue.queries().items():
-        if name in ("depth", "inFlight", "heartbeat") and fills_gaps(query):
+        if name in ("depth", "inFlight", "oldestAge", "heartbeat") and fills_gaps(query):
             yield warning(
                 f"queue.{name}",
                 "a default such as `or vector(0)` turns an outage into a number",

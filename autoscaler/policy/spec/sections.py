@@ -53,6 +53,9 @@ class QueueSpec(Section):
         default=None, description="PromQL: items being worked on. A pod label says which pods are busy."
     )
     throughput: f.Query | None = Field(default=None, description="PromQL: items finished a second.")
+    oldest_age: f.Query | None = Field(
+        default=None, description="PromQL: the age in seconds of the oldest waiting item."
+    )
     source: f.Name = Field(default="default", description="A Prometheus named in the operator's config.")
     series_label: Annotated[str, BeforeValidator(_read_series_label)] | None = Field(
         default=None, description="One query for many targets: the label that tells their series apart."
@@ -73,6 +76,7 @@ class QueueSpec(Section):
             "depth": self.depth,
             "inFlight": self.in_flight,
             "throughput": self.throughput,
+            "oldestAge": self.oldest_age,
             "heartbeat": self.heartbeat,
         }
         return {name: query for name, query in queries.items() if query is not None}
