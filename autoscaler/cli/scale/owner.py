@@ -118,7 +118,7 @@ class OwnerCheck:
 
     async def _is_paused(self) -> bool:
         metadata = await self._metadata(self._target.resource, self._target.name)
-        return metadata is not None and parse_annotations(metadata.annotations).paused
+        return metadata is not None and parse_annotations(metadata.annotations).paused is True
 
     async def _metadata(self, resource: Resource, name: str) -> Metadata | None:
         if resource not in self._objects:
