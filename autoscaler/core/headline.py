@@ -21,7 +21,7 @@ _OVERRIDING = frozenset(
         Reason.STALLED,
     )
 )
-_DELIBERATE = (Step.FALLBACK, Step.PIN, Step.BUDGET, Step.FLOOR)
+_DELIBERATE = (Step.FALLBACK, Step.PIN, Step.PAUSE, Step.BUDGET, Step.FLOOR)
 
 
 def headline(draft: Draft) -> tuple[Reason, str]:

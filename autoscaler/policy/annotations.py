@@ -3,8 +3,8 @@
 import datetime
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import TypeVar
+from dataclasses import dataclass, replace
+from typing import Literal, TypeVar
 
 from autoscaler.policy.fields.values import read_flag, read_integer
 from autoscaler.policy.problems import FieldError, quote
@@ -15,17 +15,26 @@ PAUSED_ANNOTATION = "batch-autoscaler/paused"
 PINNED_ANNOTATION = "batch-autoscaler/pinned"
 DEADLINE_ANNOTATION = "batch-autoscaler/deadline"
 
+Direction = Literal["down", "up"]
+Pause = bool | Direction
 _Value = TypeVar("_Value")
 
 
 @dataclass(frozen=True, slots=True)
 class Annotations:
-    """What a target's own annotations ask for."""
+    """What a target's own annotations ask for, and the operator's config for every target."""
 
-    paused: bool = False
+    paused: Pause = False
     pinned: int | None = None
     deadline: float | None = None  # Seconds since the epoch.
     problems: tuple[str, ...] = ()
+    all_paused: Pause = False
+
+    def pauses(self, direction: Direction) -> bool:
+        return direction in (self.paused, self.all_paused)
+
+    def under(self, all_paused: Pause) -> "Annotations":
+        return replace(self, all_paused=all_paused)
 
 
 NO_ANNOTATIONS = Annotations()
@@ -47,10 +56,20 @@ def parse_annotations(annotations: Mapping[str, str] | None) -> Annotations:
             problems.append(f"{name}: {error}")
             return None
 
-    paused = read(PAUSED_ANNOTATION, read_flag)
+    paused = read(PAUSED_ANNOTATION, read_pause)
     pinned = read(PINNED_ANNOTATION, _read_pin)
     deadline = read(DEADLINE_ANNOTATION, _read_deadline)
-    return Annotations(bool(paused), pinned, deadline, tuple(problems))
+    return Annotations(paused or False, pinned, deadline, tuple(problems))
+
+
+def read_pause(value: object) -> Pause:
+    word = str(value).strip().lower()
+    if word in ("down", "up"):
+        return "down" if word == "down" else "up"
+    try:
+        return read_flag(value)
+    except FieldError:
+        raise FieldError(f"expected down, up, true or false, not {quote(value)}") from None
 
 
 def _read_pin(text: str) -> int:

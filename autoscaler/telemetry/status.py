@@ -247,7 +247,7 @@ def _every_stage(effective: list[StageStatus]) -> list[StageStatus]:
     stages: list[StageStatus] = []
     for step in Step:
         found = [stage for stage in effective if stage.stage == step]
-        if found or step not in (Step.SPARE, Step.STUCK, Step.QUOTA, Step.HOLD):
+        if found or step not in (Step.SPARE, Step.STUCK, Step.PAUSE, Step.QUOTA, Step.HOLD):
             stages += found or [StageStatus(step, stages[-1].workers)]
     return stages
 

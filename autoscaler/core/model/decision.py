@@ -26,6 +26,7 @@ class Step(StrEnum):
     FALLBACK = "fallback"
     BOUNDS = "bounds"
     PIN = "pin"
+    PAUSE = "pause"
     CAP = "cap"
     BRAKE = "brake"
     QUOTA = "quota"
@@ -51,10 +52,16 @@ class Bounds(Struct, frozen=True, gc=False):
     max: int
     cap: int | None = None
     scheduled: bool = False
+    least: int | None = None  # While shrinking is paused. It overrides `max`.
+    most: int | None = None  # While growth is paused. It overrides `min`.
 
     @property
     def ceiling(self) -> int:
         return self.max if self.cap is None else min(self.max, self.cap)
+
+    def paused(self, workers: int) -> int:
+        """What the one-way pauses make of a number."""
+        return max(workers if self.most is None else min(workers, self.most), self.least or 0)
 
 
 class Share(Struct, frozen=True, gc=False):

@@ -47,6 +47,8 @@ class Reason(StrEnum):
     AT_MIN = "AtMin"
     AT_MAX = "AtMax"
     PINNED = "Pinned"
+    SCALE_UP_PAUSED = "ScaleUpPaused"
+    SCALE_DOWN_PAUSED = "ScaleDownPaused"
     REMAINING_COMPLETIONS = "RemainingCompletions"
     SINGLE_COMPLETION = "SingleCompletion"
     PARALLELISM_LIMIT = "ParallelismLimit"

@@ -145,6 +145,7 @@ class OperatorConfig(Section):
     """What the operator of batch-autoscaler offers to policies."""
 
     version: f.Version = Field(default=1, description="Format version.")
+    paused: c.Paused = Field(default=False, description="Pauses every target: true, down or up.")
     sources: dict[f.Name, SourceConfig] = Field(default_factory=dict, description="Prometheus servers.")
     budgets: dict[f.Name, BudgetConfig] = Field(
         default_factory=dict, description="Limits shared by policies."
