@@ -84,7 +84,8 @@ def _without(spec: QueueSpec, reading: Reading, gone: Set[str]) -> Reading:
     elif not by_pod and spec.on_missing_series is not OnMissingSeries.ZERO:
         gap = Missing(Reason.NO_SERIES, "queue.inFlight matched only pods that are gone")
     if gap is not None:
-        return Reading(reading.depth, reading.read_at, reading.sampled_at, None, reading.throughput, gap=gap)
+        kept = reading.depth, reading.read_at, reading.sampled_at, None, reading.throughput
+        return Reading(*kept, gap=gap, oldest_age=reading.oldest_age)
     dates = (date for pod, date in (reading.pod_dates or {}).items() if pod in by_pod)
     return replace(
         reading,
