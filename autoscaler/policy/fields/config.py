@@ -8,7 +8,6 @@ from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, ValidationInfo
 
-from autoscaler.policy.annotations import Pause, read_pause
 from autoscaler.policy.fields.common import Text, at_least, matching, schema
 from autoscaler.policy.fields.values import read_number, read_text
 from autoscaler.policy.problems import FieldError, quote
@@ -111,6 +110,5 @@ TokenParams = Annotated[_Pairs, BeforeValidator(partial(_read_params, _OWN_TOKEN
 Scopes = Annotated[tuple[Text, ...], BeforeValidator(_read_list)]
 Size = Annotated[int, BeforeValidator(_read_size), at_least(1024), schema("integer", "string")]
 Amount = Annotated[float, BeforeValidator(read_number), at_least(0), schema("number", "string", minimum=0)]
-Paused = Annotated[Pause, BeforeValidator(read_pause), schema("boolean", "string")]
 NamespacePattern = Annotated[str, BeforeValidator(_read_namespace)]
 Namespaces = Annotated[tuple[NamespacePattern, ...], BeforeValidator(_read_list)]

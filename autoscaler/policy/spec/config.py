@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from autoscaler.policy.annotations import Pause, read_pause
 from autoscaler.policy.fields import common as f
 from autoscaler.policy.fields import config as c
 from autoscaler.policy.fields.common import Section
@@ -145,7 +146,9 @@ class OperatorConfig(Section):
     """What the operator of batch-autoscaler offers to policies."""
 
     version: f.Version = Field(default=1, description="Format version.")
-    paused: c.Paused = Field(default=False, description="Pauses every target: true, down or up.")
+    paused: Annotated[Pause, BeforeValidator(read_pause), f.schema("boolean", "string")] = Field(
+        default=False, description="Pauses every target: true, down or up."
+    )
     sources: dict[f.Name, SourceConfig] = Field(default_factory=dict, description="Prometheus servers.")
     budgets: dict[f.Name, BudgetConfig] = Field(
         default_factory=dict, description="Limits shared by policies."
