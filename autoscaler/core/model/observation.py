@@ -51,6 +51,7 @@ class JobFacts(Struct, frozen=True, gc=False):
     manager: str | None = None  # Kueue, JobSet, or spec.managedBy
     ready: int = 0
     quota_queue: str | None = None  # Kueue's, if it admits this Job's growth. Empty if no label names it.
+    has_failed: bool = False
 
     @property
     def is_queued(self) -> bool:
