@@ -13,6 +13,7 @@ from autoscaler.core.ways.launched.model import TEMPLATE_LABEL
 from autoscaler.kube.model.templates import JobTemplate
 
 REVISION_ANNOTATION = "batch-autoscaler/revision"
+QUEUE_ANNOTATION = "batch-autoscaler/queue"
 # Every Job is made with the first, and given the second once it has succeeded. A new process finds its
 # predecessor's exits in the Jobs that are left, so the second outlasts the memory of those.
 KEEP_FAILED, KEEP_SUCCEEDED = 86_400, 300
@@ -61,12 +62,12 @@ class Blueprint:
         self.problem = _problem(template)
         self.queue: str | None = template.metadata.get("labels", {}).get(KUEUE_QUEUE)
 
-    def job(self, cron_job: kube.ObjectRef, name: str) -> dict[str, Any]:
+    def job(self, cron_job: kube.ObjectRef, name: str, queue: str | None = None) -> dict[str, Any]:
         template = msgspec.json.decode(self._text)
         stated = template.get("metadata", {})
         # As its controller, the CronJob would warn of a Job that it did not make, and delete it early.
         owner = {"apiVersion": "batch/v1", "kind": "CronJob", "name": cron_job.name, "uid": cron_job.uid}
-        metadata = {
+        metadata: dict[str, Any] = {
             "name": name,
             "labels": stated.get("labels", {}) | {TEMPLATE_LABEL: cron_job.name},
             "annotations": stated.get("annotations", {}) | {REVISION_ANNOTATION: self.revision},
@@ -77,6 +78,9 @@ class Blueprint:
         if pod.get("restartPolicy") == "Never" and "backoffLimitPerIndex" not in spec:
             # The next Job is the retry. Kubernetes' own would keep good items waiting through its back-off.
             spec.setdefault("backoffLimit", 0)
+        if queue is not None:
+            for each in (metadata, spec.setdefault("template", {}).setdefault("metadata", {})):
+                each["annotations"] = each.get("annotations", {}) | {QUEUE_ANNOTATION: queue}
         return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}
 
 

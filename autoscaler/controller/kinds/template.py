@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -88,8 +89,8 @@ class TemplateWorkload(Workload):
             deleting=self.deleting,
         )
 
-    async def launch(self, count: int, version: str, guard: Guard) -> None:
-        """Raises KubeError."""
+    async def launch(self, count: int, version: str, guard: Guard, queues: Sequence[str] = ()) -> None:
+        """`queues` has one for each Job, or none. Raises KubeError."""
         services, jobs, known = self._adapter.services, self._jobs, self._known
         blueprint, annotations = self.blueprint, self.annotations
         if self._listed_in != services.role.took_over_at:
@@ -99,10 +100,11 @@ class TemplateWorkload(Workload):
             same = (self.blueprint, self.annotations, self.version) == (blueprint, annotations, version)
             return same and not self.deleting and guard()
 
-        for _ in range(count):
+        for index in range(count):
             number = first_number(services.clock.now() + services.clock.wall_offset())
             number = number if known.highest is None else known.highest + 1
-            body = blueprint.job(self.ref, job_name(self.ref.name, number))
+            queue = queues[index] if queues else None
+            body = blueprint.job(self.ref, job_name(self.ref.name, number), queue)
             try:
                 job = await create_job(services, self.ref.namespace, body, as_decided)
             except kube.Conflict:

@@ -10,7 +10,12 @@ from autoscaler import kube
 from autoscaler.controller.cluster.caches import Cache, Caches
 from autoscaler.controller.cluster.informer import Informer
 from autoscaler.controller.kinds.job_facts import KUEUE_QUEUE, cron_job_of
-from autoscaler.controller.kinds.job_template import KEEP_FAILED, REVISION_ANNOTATION, number_of
+from autoscaler.controller.kinds.job_template import (
+    KEEP_FAILED,
+    QUEUE_ANNOTATION,
+    REVISION_ANNOTATION,
+    number_of,
+)
 from autoscaler.controller.runtime.services import Services
 from autoscaler.core.ways.launched.model import TEMPLATE_LABEL, WorkerJob
 from autoscaler.kube.model.objects import is_older
@@ -186,6 +191,7 @@ class TemplateJobs(Cache):
             podless_since,
             metadata.labels.get(KUEUE_QUEUE),
             withdrawn,
+            metadata.annotations.get(QUEUE_ANNOTATION),
         )
 
     def _when(self, wall: float | None) -> float:

@@ -26,6 +26,7 @@ class WorkerJob(Struct, frozen=True, gc=False):
     podless_since: float | None = None  # While the Job controller has taken it up, and counts no pod of it.
     queue: str | None = None  # Of Kueue's.
     withdrawn: bool = False
+    works_on: str | None = None  # The queue that it was launched for, with `queue.each`.
 
 
 class Template(Observed, frozen=True, gc=False):
@@ -76,6 +77,7 @@ class Launch(SizeChange, frozen=True, gc=False):
     """Creating Jobs from a template, until it has `size` unfinished ones."""
 
     only_replaces: bool = False
+    queues: tuple[str, ...] = ()  # With `queue.each`, the one that each new Job is to work on.
 
     @property
     def is_routine(self) -> bool:
