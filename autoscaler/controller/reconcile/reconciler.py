@@ -38,6 +38,7 @@ class Reconciler:
         "_budget",
         "_is_settled",
         "_on_tick",
+        "_paused",
         "_reading",
         "_rest_until",
         "_states",
@@ -55,6 +56,7 @@ class Reconciler:
         self._states: dict[str, TargetState] = {}
         self._budget: Budget | None = active.budget
         self._terms = active.terms
+        self._paused = active.services.reloader.config.paused
         self._is_settled = self._on_tick = False
         self._rest_until = 0.0
         self._timer = active.services.timer(self._wake)
@@ -98,7 +100,10 @@ class Reconciler:
             self._timer.cancel()  # It may be set for an ETA hours away, and would keep us in memory.
 
     def follow_policy(self) -> None:
-        """Call when the policy's budget or terms may have changed."""
+        """Call when the policy's budget or terms, or the operator's config, may have changed."""
+        if self._paused != (paused := self._active.services.reloader.config.paused):
+            self._paused = paused
+            self.enqueue(urgent=False)
         if self._terms == self._active.terms:
             return
         old, self._budget, self._terms = self._budget, self._active.budget, self._active.terms

@@ -124,6 +124,8 @@ class TargetState:
 
     def observe(self, policy: Policy, now: float) -> Target:
         target, in_flux, pending = self.workload.observe(policy, now), self.is_in_flux(now), NOTHING_PENDING
+        if paused := self._active.services.reloader.config.paused:
+            target = replace(target, annotations=target.annotations.under(paused))
         if (write := self._writes.get(_Lane.SIZE)) is not None:
             pending = write.pending()
         if (write := self._writes.get(_Lane.PODS)) is not None:

@@ -35,6 +35,7 @@ class BudgetRequest(Struct, frozen=True, gc=False):
     dry_run: bool = False
     seniority: tuple[float, str] = (0.0, "")  # The older target wins a tie.
     namespace: str = ""
+    kept: int = 0  # The places that it is due whatever the others want, as it may not shrink.
 
     @property
     def held(self) -> int:
@@ -143,7 +144,9 @@ def _by_priority(
 
 def _entitlements(total: float, peers: Sequence[BudgetRequest]) -> list[int]:
     total = max(total, 0)
-    minimums = fair_shares(total, [Claim(0, p.minimum, p.cost, p.weight, p.places) for p in peers])
+    minimums = fair_shares(
+        total, [Claim(p.kept, max(p.minimum, p.kept), p.cost, p.weight, p.places) for p in peers]
+    )
     claims = [
         Claim(low, p.wanted, p.cost, p.weight, p.places) for low, p in zip(minimums, peers, strict=True)
     ]

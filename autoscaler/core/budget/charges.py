@@ -65,6 +65,7 @@ def request_of(draft: Draft, charge: Charge, terms: Terms, set_aside: int) -> Bu
         fixed=fixed,
         dry_run=terms.dry_run,
         seniority=(target.created_at, target.uid),
+        kept=0 if draft.bounds.least is None else min(places, wanted),
         namespace=terms.namespace,
     )
 

@@ -113,7 +113,7 @@ def usable_share(account: Account) -> Share | None:
         return share
     if request.fixed and request.wanted <= request.places:
         return _kept(request)
-    kept = min(share.granted, request.places)
+    kept = max(min(share.granted, request.places), request.kept)
     if replace(request, places=shared_for.places, terminating=shared_for.terminating) == shared_for:
         # Only its pods have changed. What it was granted is still set aside for it.
         leaving = max(request.terminating - shared_for.terminating, 0)
