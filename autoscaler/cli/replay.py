@@ -107,6 +107,7 @@ class Replay:
         found = {
             name: await self._ask(queue.source, f"{field}.{name}", query, step)
             for name, query in queue.queries().items()
+            if name != "oldestAge"
         }
         beats = found.pop("heartbeat", None)
         if label := queue.series_label:

@@ -50,6 +50,7 @@ class Cluster:
     def __init__(self, items: Sequence[Item], shape: TargetShape, settings: Settings) -> None:
         self.shape, self.settings = shape, settings
         self.now = settings.start
+        self.arrivals = [settings.start + item.arrival for item in items]
         self.durations = [item.duration for item in items]
         self.first_start: list[float | None] = [None] * len(items)
         self.finished_at: list[float | None] = [None] * len(items)

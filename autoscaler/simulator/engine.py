@@ -138,6 +138,7 @@ class _Run:
             window=settings.rate_window or rate_window(queue and queue.throughput),
             lag=policy.lag,
             per_pod=peer is None and shows_pods(policy, settings),
+            shows_age=bool(queue and queue.oldest_age),
         )
         if peer is None:
             self.cluster.queue_numbers = queue_numbers(self._items, policy)
@@ -147,6 +148,7 @@ class _Run:
                     window=settings.rate_window or rate_window(each.throughput),
                     lag=each.lag,
                     per_pod=queue_shows_pods(each, settings),
+                    shows_age=bool(each.oldest_age),
                     number=number,
                 )
                 for number, each in enumerate(policy.queues)
@@ -206,7 +208,7 @@ class _Run:
         cluster.reconcile()
         cluster.at(start, scrape, 0.0)
         cluster.at(first_tick, tick, 1)
-        arrivals, arrived = [start + item.arrival for item in items] + [math.inf], 0
+        arrivals, arrived = [*cluster.arrivals, math.inf], 0
         while not over and not (ends_with_work and cluster.finished == total):
             if arrivals[arrived] <= events[0][0]:
                 cluster.now = arrivals[arrived]

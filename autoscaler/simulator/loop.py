@@ -101,6 +101,7 @@ class Autoscaler:
             sample.in_flight if queue.in_flight else None,
             sample.throughput if queue.throughput else None,
             sample.by_pod,
+            oldest_age=sample.oldest_age if queue.oldest_age else None,
         )
 
     def _decide(self, *, on_tick: bool = True) -> None:

@@ -15,16 +15,25 @@ class Sample(NamedTuple):
     throughput: float
     by_pod: dict[str, float] | None
     finished: int = 0
+    oldest_age: float = 0.0
 
 
 class Scraper:
     """Prometheus's stand-in: it samples the simulated queue at intervals."""
 
     def __init__(
-        self, cluster: Cluster, *, window: float, lag: float, per_pod: bool, number: int | None = None
+        self,
+        cluster: Cluster,
+        *,
+        window: float,
+        lag: float,
+        per_pod: bool,
+        shows_age: bool,
+        number: int | None = None,
     ) -> None:
         """With a `number`, it sees only the items of that one of the policy's `queues`."""
         self._cluster, self._lag, self._per_pod, self._number = cluster, lag, per_pod, number
+        self._shows_age = shows_age
         self.parts: list[Scraper] = []  # One for each of `queues`.
         # rate() needs two samples, and spans those that fall within its range.
         points = max(int(window / cluster.settings.scrape), 2)
@@ -42,7 +51,9 @@ class Scraper:
         since, before = self._counter[0]
         throughput = (finished - before) / (cluster.now - since)
         shown = by_pod if self._per_pod else None
-        self._samples.append(Sample(cluster.now, depth, in_flight, throughput, shown, cluster.finished))
+        own = (item for item in cluster.queue if number is None or cluster.queue_numbers[item] == number)
+        age = cluster.now - cluster.arrivals[next(own)] if depth and self._shows_age else 0.0
+        self._samples.append(Sample(cluster.now, depth, in_flight, throughput, shown, cluster.finished, age))
         for part in self.parts:
             part.scrape()
 

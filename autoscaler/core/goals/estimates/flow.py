@@ -1,7 +1,6 @@
 """The flow through a queue, pieced together from its samples: arrivals, ages and the pace of workers.
 
-No query gives arrivals, but every item that arrived is waiting, in flight or finished. Items are taken to
-leave the queue in the order in which they came, which dates those that still wait.
+No query gives arrivals, but every item that arrived is waiting, in flight or finished.
 """
 
 import math
@@ -11,6 +10,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+from autoscaler.core.goals.estimates import ages
 from autoscaler.core.goals.estimates.waiting import pods_with_an_item
 from autoscaler.core.model.observation import Observation
 from autoscaler.core.model.readings import ASSUMED_SAMPLE_AGE, Reading, whole
@@ -19,15 +19,12 @@ from autoscaler.promql import first_window
 
 USUAL_RATE_WINDOW = 60.0
 USUAL_HORIZON = 300.0
-MOST_COHORTS = 16
 # Seconds over which measurements fade.
 MEMORY = 150.0
 SHORT_MEMORY = 45.0
 ITEMS_REMEMBERED = 20
 # One scrape is dated a few milliseconds differently each time it is read.
 _SAME_SAMPLE = 0.5
-
-Cohort = tuple[float, float]  # When some waiting items arrived, and how many they are.
 
 
 class Flow(Struct, frozen=True, gc=False):
@@ -37,7 +34,8 @@ class Flow(Struct, frozen=True, gc=False):
     depth: float
     busy: float
     period: float = ASSUMED_SAMPLE_AGE  # Between samples.
-    cohorts: tuple[Cohort, ...] = ()  # Oldest first.
+    cohorts: ages.Cohorts = ()
+    first_at: float = -math.inf  # Of the first sample, while items that it found may still wait.
     arrival_rate: float = 0.0
     recent_rate: float = 0.0  # Quicker to follow, and noisier.
     early: float = 0.0  # Finishes that the gauges have shown and the throughput has yet to.
@@ -61,6 +59,10 @@ class Flow(Struct, frozen=True, gc=False):
         return max(min(self.work / self.finished, 1.5 * self.busy_for), 0.001)
 
 
+# All that needs remembering of an empty queue whose goal plans with no rates. Thousands may share it.
+EMPTY = Flow(-math.inf, 0.0, 0.0)
+
+
 @lru_cache(maxsize=1024)
 def rate_window(query: str | None) -> float:
     """The range over which a query such as rate(x[5m]) averages."""
@@ -72,12 +74,20 @@ def _longest_window(policy: Policy) -> float:
 
 
 def follow(
-    policy: Policy, flow: Flow | None, observation: Observation, duration: float | None, *, one_item: bool
+    policy: Policy,
+    flow: Flow | None,
+    observation: Observation,
+    duration: float | None,
+    *,
+    one_item: bool,
+    plans: bool,
 ) -> Flow | None:
-    """Take in the observation's reading, unless it is one that has been seen."""
+    """Take in the observation's reading, unless it has been seen. Without `plans`, only the ages matter."""
     queue = whole(observation.queue)
     if queue is None:
         return flow
+    if not (plans or queue.depth or queue.in_flight or (flow and flow.finished)):
+        return EMPTY
     horizon = policy.goal.max_wait or USUAL_HORIZON
     if flow is None or queue.sampled_at < flow.at - horizon:  # Or the source's was set back.
         return _first(policy, queue, observation, duration, horizon, one_item)
@@ -112,12 +122,17 @@ def follow(
     starting = not running and queue.depth > 0 and any(workers.starting for workers in pods)
     fewer = queue.depth + busy < flow.depth + flow.busy
     stalled = not work.progress and not fewer and queue.depth > 0 and running > 0
+    # Under a goal that does not plan, nobody looks at any queue until it changes.
+    period = min(step, 2 * flow.period if plans else flow.period) if flow.depth or flow.busy else flow.period
+    newest = (queue.sampled_at - (step if plans else period) / 2, arrived)
+    cohorts = _by_broker(ages.advance(flow.cohorts, newest, queue.depth), queue, flow.first_at)
     return Flow(
         at=queue.sampled_at,
         depth=queue.depth,
         busy=busy,
-        period=min(step, 2 * flow.period) if flow.depth or flow.busy else flow.period,
-        cohorts=_advance(flow.cohorts, (queue.sampled_at - step / 2, arrived), queue.depth),
+        period=period,
+        cohorts=cohorts,
+        first_at=flow.first_at if cohorts and cohorts[0][0] <= flow.first_at else -math.inf,
         arrival_rate=rate + (flow.arrival_rate - rate) * math.exp(-elapsed / max(horizon / 2, MEMORY)),
         recent_rate=rate + (flow.recent_rate - rate) * math.exp(-elapsed / SHORT_MEMORY),
         # More than this was purged or has expired.
@@ -177,14 +192,16 @@ def _first(
     )
     rate = (None if one_item else queue.throughput) or (busy / duration if duration else 0.0)
     oldest = min(queue.depth / rate, horizon / 2) if rate else (horizon / 2 if busy else 0.0)
-    cohorts = tuple((at - oldest * part / 8, queue.depth / 4) for part in (7, 5, 3, 1)) if queue.depth else ()
+    if queue.oldest_age is not None and busy:
+        oldest = min(queue.depth / rate, queue.oldest_age) if rate else queue.oldest_age
     window = _longest_window(policy)
     measured = bool(busy and queue.throughput and not one_item)
     return Flow(
         at,
         queue.depth,
         busy,
-        cohorts=cohorts,
+        cohorts=_by_broker(ages.spread(queue.depth, at, oldest), queue, at),
+        first_at=at,
         arrival_rate=rate,
         recent_rate=rate,
         work=busy * window if measured else 0.0,
@@ -193,6 +210,12 @@ def _first(
         busy_for=busy / rate if measured else 0.0,
         duration_before_stall=busy / rate if measured else duration,
     )
+
+
+def _by_broker(cohorts: ages.Cohorts, queue: Reading, first_at: float) -> ages.Cohorts:
+    if queue.oldest_age is None:
+        return cohorts
+    return ages.starting_at(cohorts, queue.sampled_at - queue.oldest_age, first_at)
 
 
 def _slots(policy: Policy, observation: Observation) -> int:
@@ -212,24 +235,3 @@ def _pods_between(observation: Observation, start: float, end: float) -> tuple[f
             elif finish.began is not None and finish.began <= end:
                 running += 1
     return running, succeeded
-
-
-def _advance(cohorts: tuple[Cohort, ...], newest: Cohort, depth: float) -> tuple[Cohort, ...]:
-    """The last `depth` items to have arrived."""
-    kept: list[Cohort] = []
-    left = depth
-    for at, count in (newest, *reversed(cohorts)):
-        if left <= 1e-6:
-            break
-        if count > 1e-6:
-            kept.append((at, min(count, left)))
-            left -= count
-    if left > 1e-6:  # Items came back from the workers.
-        at, count = kept.pop() if kept else (newest[0], 0.0)
-        kept.append((at, count + left))
-    kept.reverse()
-    if len(kept) > MOST_COHORTS:
-        # Join the pair that misdates the fewest item-seconds.
-        i = min(range(len(kept) - 1), key=lambda i: (kept[i + 1][0] - kept[i][0]) * kept[i + 1][1])
-        kept[i : i + 2] = [(kept[i][0], kept[i][1] + kept[i + 1][1])]
-    return tuple(kept)

@@ -33,7 +33,7 @@ class Learned(Struct, frozen=True, gc=False):
     fitted_at: float = 0.0
     flow: Flow | None = None
     queue_jobs: int = 0  # The running Jobs that end when the queue is empty, not after so many completions.
-    flows: Mapping[str, Flow] | None = None  # Of each of `queues` with a wait goal, by its name.
+    flows: Mapping[str, Flow] | None = None  # Of each of `queues`, by its name.
     holders: Holders = NO_HOLDERS
     waits: tuple[Wait, ...] = ()
     own_pods: frozenset[str] = frozenset()  # Those in a per-pod inFlight that have been the targets' own.
@@ -76,10 +76,11 @@ def learn(
 
     flow = learned.flow
     duration = (shape and shape.mean) if one_item else (flow and flow.duration)
-    if policy.goal.max_wait is not None or queue_jobs:
-        flow = follow(policy, flow, observation, duration or hint, one_item=one_item)
-        if not one_item:
-            duration = _measured(flow, hint)
+    plans = policy.goal.max_wait is not None or queue_jobs > 0
+    if plans or not policy.queues:
+        flow = follow(policy, flow, observation, duration or hint, one_item=one_item, plans=plans)
+    if not one_item:
+        duration = _measured(flow, hint) if plans else None
     if not targets:
         duration = learned.item_duration
     learned = replace(
@@ -102,14 +103,15 @@ def learn(
 
 
 def _follow_each(policy: Policy, learned: Learned, observation: Observation) -> Learned:
-    waits = {queue.name for queue in policy.queues if queue.goal.max_wait is not None}
-    flows = {name: flow for name, flow in (learned.flows or {}).items() if name in waits}
-    for part in divide(policy, observation) if waits else ():
-        if part.name in waits:
-            duration = learned_of(part, learned).item_duration
-            # Even one-item workers are counted by the queue's own gauges: a pod may have served any queue.
-            if flow := follow(part.policy, flows.get(part.name), part.observation, duration, one_item=False):
-                flows[part.name] = flow
+    flows = {
+        q.name: learned.flows[q.name] for q in policy.queues if learned.flows and q.name in learned.flows
+    }
+    for part in divide(policy, observation):
+        known, plans = flows.get(part.name), part.policy.goal.max_wait is not None
+        duration = learned_of(part, learned).item_duration
+        # Even one-item workers are counted by the queue's own gauges: a pod may have served any queue.
+        if flow := follow(part.policy, known, part.observation, duration, one_item=False, plans=plans):
+            flows[part.name] = flow
     return replace(learned, flows=flows)
 
 
