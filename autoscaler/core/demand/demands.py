@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from autoscaler.core.demand import bounds as limits
-from autoscaler.core.demand import smoothing
+from autoscaler.core.demand import pauses, smoothing
 from autoscaler.core.demand.backlog import abandoned_backlog
 from autoscaler.core.demand.capacity import note_stuck_workers, stop_growth
 from autoscaler.core.demand.sizing import set_goals
@@ -43,6 +43,7 @@ def begin(
         # The leader before us may just have used up its rate limit, or taken a drain step.
         took_over_at = observation.took_over_at if target.ever_resized else None
         history = TargetHistory(count.current, unknown_change_at=took_over_at)
+    bounds = pauses.with_pauses(bounds, target, count)
     return Draft(target, count, bounds, history.with_change(count.grown, now.stamp))
 
 
@@ -61,12 +62,15 @@ def find_demands(
     set_goals(policy, observation, learned, drafts, now)
     for draft in live:
         _smooth(policy, draft, now)
+        draft.add(pauses.keep_level(draft))
     avoid_surplus(policy, observation, learned.holders, drafts, now)
     for draft in live:
         draft.add(stop_growth(draft))
         _fall_back(policy, draft, now)
+        useful = draft.workers
         draft.add(limits.within_bounds(draft.workers, draft.bounds))
         draft.add(limits.pinned(draft.target))
+        draft.add(pauses.within_pauses(draft, useful))
         draft.add(limits.within_cap(draft.workers, draft.bounds, draft.target))
 
 

@@ -134,13 +134,14 @@ def _claim(draft: Draft) -> Claim:
     bounds, pin = draft.bounds, draft.target.annotations.pinned
     if pin is not None:
         size = pin if bounds.cap is None else min(pin, bounds.cap)
-        return Claim(size, size)
-    return Claim(min(bounds.min, bounds.ceiling), bounds.ceiling, holds=draft.history.accepted)
+        return Claim(bounds.paused(size), bounds.paused(size))
+    low, high = bounds.paused(min(bounds.min, bounds.ceiling)), bounds.paused(bounds.ceiling)
+    return Claim(low, high, holds=draft.history.accepted)
 
 
 def add_outlook(policy: Policy, observation: Observation, learned: Learned, draft: Draft, now: Now) -> None:
     # Left alone, a Job can count on no more workers than it has.
-    ceiling = draft.count.current if draft.left_alone else draft.bounds.ceiling
+    ceiling = draft.count.current if draft.left_alone else draft.bounds.paused(draft.bounds.ceiling)
     seen = outlook(policy, learned, observation, draft.target, now, workers=draft.workers, ceiling=ceiling)
     stands_still = draft.stuck is not None and not draft.target.workers.ready
     draft.eta, draft.deadline = None if stands_still else seen.eta, seen.deadline

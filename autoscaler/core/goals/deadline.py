@@ -169,6 +169,8 @@ def outlook(
     advice = (
         "raise max" if work.waiting + work.running > ceiling * work.concurrency else "more would not help"
     )
+    if target.annotations.pauses("up"):
+        advice = "growth is paused"
     message = f"{span(left)} left, and even {max(ceiling, workers)} workers {need}; {advice}"
     return Outlook(eta, deadline, (Finding(Reason.DEADLINE_AT_RISK, message),))
 
