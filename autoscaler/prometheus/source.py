@@ -26,6 +26,8 @@ class Source:
     proxy_url: str | None = None
     sigv4_region: str | None = None
     sigv4_service: str = "aps"
+    sigv4_role_arn: str | None = None
+    sigv4_external_id: str | None = None
     timeout: float = 10.0
     max_response_bytes: int = 16 * 1024 * 1024
     max_series: int = 50_000

@@ -1,13 +1,38 @@
-"""The ways for a source to get an access token."""
+"""The ways for a source to log in through a cloud or an issuer of tokens."""
 
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from autoscaler.policy.fields import common as f
 from autoscaler.policy.fields import config as c
 from autoscaler.policy.fields.common import Section
 from autoscaler.policy.problems import FieldError
+
+_read_role = f.matching(
+    r"arn:[-a-z]+:iam::[0-9]{12}:role/[!-~]{1,576}",
+    "a role's ARN",
+    "write it as arn:aws:iam::111122223333:role/NAME",
+)
+
+
+class SigV4(Section):
+    """How to sign requests for AWS."""
+
+    region: f.Name = Field(description="The AWS region.")
+    service: f.Name = Field(default="aps", description="The service to sign for.")
+    role_arn: Annotated[str, BeforeValidator(_read_role)] | None = Field(
+        default=None, description="A role to assume, with the pod's own credentials."
+    )
+    external_id: f.Text | None = Field(
+        default=None, repr=False, description="The external ID, if that role asks for one."
+    )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.external_id and not self.role_arn:
+            raise FieldError("has no role to go with", "add roleArn", field="externalId")
+        return self
 
 
 class OAuth2(Section):
