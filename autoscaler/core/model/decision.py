@@ -6,6 +6,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from autoscaler.core.model.observation import Finding, Target
+from autoscaler.core.model.oldest import OldestItem
 from autoscaler.core.model.readings import Missing, Reading
 from autoscaler.core.model.reasons import Reason
 from autoscaler.policy import Policy
@@ -105,6 +106,8 @@ class Decision(Struct, frozen=True, gc=False):
     deadline: float | None  # Wall.
     needs: Mapping[str, Stage] | None  # The goal of each of `queues` that has data, by its name.
     wall_offset: float
+    oldest: OldestItem | None = None
+    oldest_of_each: Mapping[str, OldestItem] | None = None  # Of `queues`, by name.
 
     @property
     def desired(self) -> int:

@@ -4,11 +4,33 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from enum import StrEnum
 from operator import attrgetter
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 END_TIME = attrgetter("at")
+
+
+class Requests(NamedTuple):
+    """What a pod takes of its node: cores, bytes and devices."""
+
+    cpu: float = 0.0
+    memory: float = 0.0
+    gpus: float = 0.0
+
+
+NO_REQUESTS = Requests()
+
+
+class Setback(Struct, frozen=True, gc=False):
+    """A worker that has failed, or that the cluster has taken away."""
+
+    number: int  # Higher for each one that is noticed.
+    at: float
+    pod: str
+    owner: str
+    eviction: str | None  # Kubernetes' reason for it.
 
 
 class Finish(Struct, frozen=True, gc=False):
@@ -20,6 +42,9 @@ class Finish(Struct, frozen=True, gc=False):
     acknowledged: bool = True  # The Job controller has seen it end.
     pod: str = ""
     owner: str = ""
+    evicted: bool = False  # Its end says nothing of the worker.
+    placed_at: float | None = None
+    requests: Requests = NO_REQUESTS
 
 
 class PodStage(StrEnum):
@@ -56,6 +81,9 @@ class PodFacts(Struct, frozen=True, gc=False):
     refusal: str | None = None  # The node's reason for leaving it Pending.
     exit: ContainerExit | None = None
     gone_by: float | None = None  # The end of its grace period, if it is terminating.
+    placed_at: float | None = None  # When it got its node.
+    was_ready: bool = False
+    requests: Requests = NO_REQUESTS
 
 
 class Workers(Struct, frozen=True, gc=False):
@@ -78,6 +106,7 @@ class Workers(Struct, frozen=True, gc=False):
     pods: tuple[PodFacts, ...] = ()  # The active ones, if they can be found.
     leaving: tuple[PodFacts, ...] = ()  # The terminating ones.
     known: bool = True  # False while the pods cannot be listed, or the view of them may be out of date.
+    setbacks: tuple[Setback, ...] = ()  # The recent ones.
 
     @property
     def running(self) -> int:
