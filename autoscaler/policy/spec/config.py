@@ -11,7 +11,7 @@ from autoscaler.policy.fields import common as f
 from autoscaler.policy.fields import config as c
 from autoscaler.policy.fields.common import Section
 from autoscaler.policy.problems import FieldError, Problem, did_you_mean
-from autoscaler.policy.spec.logins import Azure, Google, OAuth2
+from autoscaler.policy.spec.logins import Azure, Google, OAuth2, SigV4
 from autoscaler.policy.spec.policy import Policy
 from autoscaler.policy.spec.sections import BudgetClaim
 
@@ -42,13 +42,6 @@ class Tls(Section):
         if self.key_file and not self.cert_file:
             raise FieldError("has no certificate", "add certFile", field="keyFile")
         return self
-
-
-class SigV4(Section):
-    """How to sign requests for AWS."""
-
-    region: f.Name = Field(description="The AWS region.")
-    service: f.Name = Field(default="aps", description="The service to sign for.")
 
 
 class SourceConfig(Section):
