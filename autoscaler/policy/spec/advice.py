@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from autoscaler.policy.problems import Problem
+from autoscaler.policy.spec.placeholder import is_placeholder
 from autoscaler.policy.spec.policy import Policy
 from autoscaler.policy.spec.sections import Lifetime, QueueSpec, field_in_queues
 from autoscaler.promql import fills_gaps, is_bare_selector
@@ -40,6 +41,8 @@ def _on_one_queue(policy: Policy) -> Iterator[Problem]:
 
 def _on_queries(queue: QueueSpec) -> Iterator[Problem]:
     for name, query in queue.queries().items():
+        if is_placeholder(query):
+            yield warning(f"queue.{name}", "is a placeholder, not a query", "fill it in, then remove dryRun")
         if name in ("depth", "inFlight", "oldestAge", "heartbeat") and fills_gaps(query):
             yield warning(
                 f"queue.{name}",

@@ -9,6 +9,7 @@ from autoscaler.policy.fields import common as f
 from autoscaler.policy.fields.common import Section
 from autoscaler.policy.fields.values import read_choice
 from autoscaler.policy.problems import FieldError
+from autoscaler.policy.spec.placeholder import is_placeholder
 from autoscaler.policy.spec.sections import (
     BudgetClaim,
     Combine,
@@ -114,6 +115,7 @@ class Policy(Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         check_bounds(self.min, self.max)
+        self._check_placeholders()
         self._check_launch()
         if self.queues:
             self._check_queues()
@@ -128,6 +130,16 @@ class Policy(Section):
                     field=f"schedule.{index}.min",
                 )
         return self
+
+    def _check_placeholders(self) -> None:
+        for field, queue in self.queue_fields().items():
+            for name, query in queue.queries().items():
+                if is_placeholder(query) and not self.dry_run:
+                    raise FieldError(
+                        "is a placeholder, not a query",
+                        "fill it in before you remove dryRun",
+                        field=f"{field}.{name}",
+                    )
 
     def _check_launch(self) -> None:
         if not self.target.launch:
