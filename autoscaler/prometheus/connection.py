@@ -14,7 +14,7 @@ from autoscaler.core.model.readings import Missing
 from autoscaler.core.model.reasons import Reason
 from autoscaler.prometheus.causes import SourceCredentialsError, root_cause
 from autoscaler.prometheus.credentials import SourceCredentials, tls_context, tls_stamp
-from autoscaler.prometheus.decoding import LIMITED, Overloaded, RawResult, read_result
+from autoscaler.prometheus.decoding import LIMITED, TOO_LONG, Overloaded, RawResult, read_result
 from autoscaler.prometheus.source import Source
 from autoscaler.text import printable
 
@@ -24,8 +24,10 @@ RequestHook = Callable[[float, str], None]
 MAX_RETRY_AFTER = 30.0
 FIRST_PAUSE = 2.0
 _MAX_DETAIL = 240
+# How proxies refuse a method. One that asks Kubernetes, as OpenShift's does, takes POST for `create`.
+_METHOD_REFUSED = (403, 405, 501)
+_OTHER_METHOD_EVERY = 60.0
 _HEADERS = {
-    "Content-Type": "application/x-www-form-urlencoded",
     "Accept": "application/json",
     "Accept-Encoding": "identity",  # So that the size cap counts what is held in memory.
     "User-Agent": "batch-autoscaler",
@@ -55,6 +57,8 @@ class Connection:
         self._transport: httpx.AsyncHTTPTransport | None = None
         self._retired: list[tuple[float, httpx.AsyncHTTPTransport]] = []
         self._tls_stamp: tuple[object, ...] = ()
+        self._method = "POST"
+        self._both_refused_at = -math.inf
         self._paused_until = 0.0
         self._pause = LIMITED
         self._limited_at = -math.inf
@@ -81,6 +85,8 @@ class Connection:
                 result = await self._exchange(endpoint, form)
         except TimeoutError:
             result = self.timed_out
+        except httpx.InvalidURL:
+            result = TOO_LONG
         except SourceCredentialsError as error:
             result = Missing(Reason.SOURCE_UNAVAILABLE, self._clean(str(error)))
         except Exception as error:  # httpx lets through errors of ssl, anyio and codecs beside its own.
@@ -98,9 +104,30 @@ class Connection:
                 await transport.aclose()
 
     async def _exchange(self, endpoint: str, form: Mapping[str, str]) -> RawResult | Missing:
-        headers = httpx.Headers(_HEADERS)
+        """By the method that last worked and, if that is refused, by the other."""
+        method, clock = self._method, asyncio.get_running_loop().time
+        status, content = await self._send(self._request(method, endpoint, form))
+        if status in _METHOD_REFUSED and clock() > self._both_refused_at + _OTHER_METHOD_EVERY:
+            other = "GET" if method == "POST" else "POST"
+            status, content = await self._send(self._request(other, endpoint, form))
+            if status in _METHOD_REFUSED:
+                self._both_refused_at = clock()
+            else:
+                self._method = other
+        if len(content) > (limit := self._source.max_response_bytes):
+            return Missing(Reason.ANSWER_TOO_LARGE, f"the answer is larger than {limit} bytes")
+        return read_result(status, content, self._clean)
+
+    def _request(self, method: str, endpoint: str, form: Mapping[str, str]) -> httpx.Request:
+        url, headers = self._endpoints[endpoint], httpx.Headers(_HEADERS)
         headers.update(self._source.headers)
-        request = httpx.Request("POST", self._endpoints[endpoint], headers=headers, content=_encoded(form))
+        if method == "GET":
+            return httpx.Request(method, url.copy_merge_params(form), headers=headers)
+        headers.setdefault("Content-Type", "application/x-www-form-urlencoded")
+        return httpx.Request(method, url, headers=headers, content=_encoded(form))
+
+    async def _send(self, request: httpx.Request) -> tuple[int, bytes]:
+        """The status and the body, of which no more is read once it is over the cap."""
         await self._credentials.authorise(request)
         # A kept connection may have been closed by the server. Anything else waits for the next interval.
         retrying = tenacity.AsyncRetrying(
@@ -121,8 +148,8 @@ class Connection:
             async for chunk in response.aiter_raw():
                 content += chunk
                 if len(content) > limit:
-                    return Missing(Reason.ANSWER_TOO_LARGE, f"the answer is larger than {limit} bytes")
-        return read_result(response.status_code, bytes(content), self._clean)
+                    break
+        return response.status_code, bytes(content)
 
     async def _current_transport(self) -> httpx.AsyncHTTPTransport:
         now = asyncio.get_running_loop().time()

@@ -5,11 +5,11 @@ import base64
 import ssl
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import httpx
 
 from autoscaler.prometheus import issuers
+from autoscaler.prometheus.aws import Signer
 from autoscaler.prometheus.causes import SourceCredentialsError
 from autoscaler.prometheus.source import Source
 from autoscaler.prometheus.tokens import TokenCache
@@ -25,7 +25,7 @@ class SourceCredentials:
 
     def __init__(self, source: Source) -> None:
         self._source = source
-        self._aws: Any = None
+        self._aws = Signer(source)
         self._aws_lock = asyncio.Lock()
         self._tokens = self._token_cache()
         self._client_secret = ""
@@ -53,7 +53,8 @@ class SourceCredentials:
         elif source.sigv4_region is not None:
             # botocore may block while it finds or refreshes credentials.
             async with self._aws_lock:
-                await asyncio.to_thread(self._sign, request)
+                await asyncio.to_thread(self._aws.sign, request)
+            self._remember(request.headers.get("X-Amz-Security-Token", ""))
         elif self._tokens is not None:
             request.headers["Authorization"] = f"Bearer {self._remember(await self._tokens.current())}"
 
@@ -89,31 +90,6 @@ class SourceCredentials:
         file = self._source.oauth2_client_secret_file
         self._client_secret = _read_secret(file) if file else self._source.oauth2_client_secret or ""
         return issuers.from_oauth2(self._source, self._client_secret)
-
-    def _sign(self, request: httpx.Request) -> None:
-        try:
-            from botocore.auth import SigV4Auth  # type: ignore[import-untyped]
-            from botocore.awsrequest import AWSRequest  # type: ignore[import-untyped]
-            from botocore.session import Session  # type: ignore[import-untyped]
-        except ImportError:
-            raise SourceCredentialsError("sigv4 needs an extra: install batch-autoscaler[sigv4]") from None
-        try:
-            self._aws = self._aws or Session().get_credentials()
-            keys = self._aws and self._aws.get_frozen_credentials()
-        except Exception as error:  # Its providers raise many kinds, whose text may quote a key.
-            raise SourceCredentialsError(f"cannot get AWS credentials ({type(error).__name__})") from None
-        if keys is None:
-            raise SourceCredentialsError("found no AWS credentials")
-        self._remember(keys.token or "")
-        signed = AWSRequest(
-            method=request.method,
-            url=str(request.url.copy_with(query=None)),
-            params=request.url.params.multi_items(),
-            data=request.content,
-            headers={"Content-Type": request.headers["Content-Type"]},
-        )
-        SigV4Auth(keys, self._source.sigv4_service, self._source.sigv4_region).add_auth(signed)
-        request.headers.update(dict(signed.headers))
 
 
 def _read_secret(path: Path) -> str:

@@ -22,6 +22,13 @@ _STATUS_HINTS = {
 # VictoriaMetrics starts with the query and the time: that would push the cause out of the message, and
 # make each round's error a new one.
 _PREAMBLE = re.compile(r'error when executing query="(?:[^"\\]|\\.)*+" [a-z ]++\([^)]*+\): ')
+# Remarks of PromQL's own that leave every sample in the result. Some releases list its infos among the
+# warnings. Its other warnings, such as one of histograms mixed with floats, say that series were dropped.
+_HARMLESS = re.compile(
+    r"PromQL info|\d+ more info annotations omitted"
+    r"|PromQL warning: (?:(?:ratio|quantile) value should be between|this native histogram metric is not a"
+    r"|sort is ineffective|conflicting counter resets|sample has start time that overlaps)"
+)
 
 # Makes a server's words fit to show: one short line without secrets.
 CleanMessage = Callable[[str], str]
@@ -32,6 +39,9 @@ class Overloaded(Missing, frozen=True, gc=False):
 
 
 LIMITED = Overloaded(Reason.QUERY_FAILED, "HTTP 429: the server is limiting requests")
+TOO_LONG = Missing(
+    Reason.QUERY_REJECTED, "the query is too long for GET, and POST is refused; use a recording rule"
+)
 
 
 class InstantResult(tuple[Series, ...]):
@@ -106,8 +116,7 @@ def read_result(status: int, content: bytes, clean: CleanMessage) -> RawResult |
         return _failure(status, body, clean)
     if body is None or body.status != "success" or body.data is None:
         return _NOT_PROMETHEUS
-    # Some releases list remarks on style, such as a counter's name, among the warnings.
-    warnings = [warning for warning in body.warnings or () if not warning.startswith("PromQL info")]
+    warnings = [warning for warning in body.warnings or () if not _HARMLESS.match(warning)]
     if warnings or body.is_partial:
         return Missing(
             Reason.PARTIAL_DATA, clean(warnings[0]) if warnings else "the answer is marked partial"
@@ -122,6 +131,8 @@ def _failure(status: int, body: _Body | None, clean: CleanMessage) -> Missing:
         return Missing(Reason.QUERY_FAILED, f"HTTP {status}: {_STATUS_HINTS[status]}")
     if status == 429:
         return LIMITED
+    if status in (414, 431):
+        return TOO_LONG
     failed = Overloaded if status == 503 else Missing
     if body is None or not body.error:
         return failed(Reason.QUERY_FAILED, f"HTTP {status}")

@@ -31,6 +31,7 @@ def from_oauth2(source: Source, client_secret: str) -> AccessToken:
         source.oauth2_client_id,
         client_secret,
         token_endpoint_auth_method=f"client_secret_{'post' if source.oauth2_secret_in_form else 'basic'}",
+        encode_client_credentials=True,  # RFC 6749, 2.3.1.
         scope=" ".join(source.oauth2_scopes) or None,
     ) as session:
         token = session.fetch_token(

@@ -39,9 +39,10 @@ class Mock:
 
     async def handle(self, incoming):
         body = await incoming.read()
-        query = parse_qs(body.decode())["query"][0]
+        query = parse_qs(body.decode() or incoming.rel_url.raw_query_string)["query"][0]
         request = SimpleNamespace(query=query, body=body, headers=incoming.headers, target=incoming.raw_path)
         request.certificate = incoming.transport.get_extra_info("peercert")
+        request.method = incoming.method
         request.abort = incoming.transport.abort
         self.requests.append(request)
         self.open += 1
@@ -65,7 +66,8 @@ class Mock:
 async def serve(tls=None):
     mock = Mock()
     runner = web.ServerRunner(
-        web.Server(mock.handle, handler_cancellation=True, access_log=None), shutdown_timeout=0.1
+        web.Server(mock.handle, handler_cancellation=True, access_log=None, max_line_size=70_000),
+        shutdown_timeout=0.1,
     )
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls).start()

@@ -115,7 +115,9 @@ async def test_a_custom_authority_and_a_rotating_client_certificate(connect, tmp
         assert "cannot load" in (await client.query("x_1")).detail
 
 
-async def test_sigv4_signs_what_is_sent(mock, connect, monkeypatch):
+@pytest.mark.parametrize("method", ["POST", "GET"])
+async def test_sigv4_signs_what_is_sent(mock, connect, monkeypatch, method):
+    mock.override = lambda request: None if request.method == method else error(405, "", "")
     monkeypatch.delenv("AWS_PROFILE", raising=False)
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "MADEUPKEY")
@@ -128,13 +130,13 @@ async def test_sigv4_signs_what_is_sent(mock, connect, monkeypatch):
     assert await client.query("x_1") == ONE
 
     # Work the signature out again from what arrived, as the service does.
-    (request,) = mock.requests
+    request = mock.requests[-1]
     fields = dict(part.split("=") for part in request.headers["Authorization"].replace(",", "").split()[1:])
     key_id, *scope = fields["Credential"].split("/")
     headers = "".join(f"{name}:{request.headers[name]}\n" for name in fields["SignedHeaders"].split(";"))
     path, query = request.target.replace("+", "%20").split("?")
     canonical = [
-        "POST",
+        method,
         path,
         query,
         headers,

@@ -58,9 +58,24 @@ async def test_each_fault_has_a_reason_and_costs_one_request(mock, connect, repl
     assert len(mock.requests) == 1
 
 
-async def test_a_remark_on_style_is_not_partial_data(mock, connect):
-    mock.override = lambda _: vector(({}, 1), warnings=["PromQL info: metric might not be a counter"])
-    assert await connect(mock.url).query("x") == (Series({}, 1),)
+@pytest.mark.parametrize(
+    ("warning", "drops_data"),
+    [
+        ("PromQL info: metric might not be a counter", False),
+        ("PromQL warning: quantile value should be between 0 and 1, got 99 (1:10)", False),
+        ("PromQL warning: ratio value should be between -1 and 1, got 2, capping to 1", False),
+        ('PromQL warning: this native histogram metric is not a counter: "x"', False),
+        ("PromQL warning: sort is ineffective for range queries", False),
+        ('PromQL warning: encountered a mix of histograms and floats for metric name "x"', True),
+        ('PromQL warning: bucket label "le" is missing or has a malformed value', True),
+        ("PromQL warning: one that is yet to be written", True),
+        ("3 more warning annotations omitted", True),
+    ],
+)
+async def test_only_a_warning_that_drops_data_makes_an_answer_partial(mock, connect, warning, drops_data):
+    mock.override = lambda _: vector(({}, 1), warnings=["PromQL info: beside it", warning])
+    answer = await connect(mock.url).query("x")
+    assert answer.reason is Reason.PARTIAL_DATA if drops_data else answer == (Series({}, 1),)
 
 
 async def test_a_refused_connection_names_the_address(connect):

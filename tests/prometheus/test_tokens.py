@@ -101,6 +101,67 @@ async def test_oauth2_asks_once_for_many_queries(oauth2, issuer, mock):
     assert base64.b64decode(request.headers["Authorization"].split()[1]) == b"scaler:s3cret"
 
 
+async def test_the_id_and_secret_are_form_encoded_in_basic_authentication(client_with, issuer, mock):
+    fields = f"tokenUrl: '{issuer.url}', caFile: ca.pem, clientId: 'urn:a', clientSecret: 'b+c/%=\u20ac'"
+    await token_sent(client_with(f"oauth2: {{{fields}}}"), mock)
+    pair = base64.b64decode(issuer.requests[0].headers["Authorization"].split()[1])
+    assert pair == b"urn%3Aa:b%2Bc%2F%25%3D%E2%82%AC"
+
+
+@pytest.fixture
+async def sts(monkeypatch, tmp_path):
+    """Gives each role a key of its own name, but for the role `closed`."""
+
+    def assume(request):
+        role = request.form["RoleArn"].rpartition("/")[2]
+        if role == "closed":
+            refusal = "<ErrorResponse><Error><Code>AccessDenied</Code></Error></ErrorResponse>"
+            return web.Response(status=403, text=refusal)
+        keys = (
+            f"<AccessKeyId>{role}</AccessKeyId><SecretAccessKey>s</SecretAccessKey>"
+            f"<SessionToken>as-{role}</SessionToken><Expiration>2200-01-01T00:00:00Z</Expiration>"
+        )
+        result = f"<AssumeRoleResult><Credentials>{keys}</Credentials></AssumeRoleResult>"
+        return web.Response(text=f"<AssumeRoleResponse>{result}</AssumeRoleResponse>")
+
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    async with recording_server(assume) as server:
+        for name, value in {
+            "ENDPOINT_URL_STS": server.url,
+            "EC2_METADATA_DISABLED": "true",
+            "CONFIG_FILE": str(tmp_path / "absent"),
+            "SHARED_CREDENTIALS_FILE": str(tmp_path / "absent"),
+            "ACCESS_KEY_ID": "own",
+            "SECRET_ACCESS_KEY": "made-up",
+        }.items():
+            monkeypatch.setenv(f"AWS_{name}", value)
+        yield server
+
+
+def as_role(name, more=""):
+    return f"sigv4: {{region: eu-west-1, roleArn: 'arn:aws:iam::111122223333:role/{name}', {more}}}"
+
+
+async def test_each_source_signs_as_its_own_aws_role(client_with, sts, mock):
+    lines = {"a": as_role("a", "externalId: ours"), "b": as_role("b"), "own": "sigv4: {region: eu-west-1}"}
+    for key, line in lines.items():
+        client = client_with(line)
+        for _ in range(2):
+            assert f"Credential={key}/" in await token_sent(client, mock)
+    assert [request.form.get("ExternalId") for request in sts.requests] == ["ours", None]
+    assert "Credential=own/" in sts.requests[0].headers["Authorization"]
+
+
+async def test_a_role_that_cannot_be_assumed_is_named_and_not_asked_for_at_every_query(
+    client_with, sts, mock
+):
+    client = client_with(as_role("closed"))
+    for _ in range(3):
+        assert "role/closed (AccessDenied)" in (await client.query("x_1")).detail
+    assert (len(sts.requests), mock.requests) == (1, [])
+
+
 async def test_a_token_is_renewed_early_with_the_rotated_secret(oauth2, issuer, mock, skip_ahead, tmp_path):
     client = oauth2("caFile: ca.pem, secretInForm: true")
     await token_sent(client, mock)
