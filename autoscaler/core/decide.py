@@ -15,6 +15,7 @@ from autoscaler.core.demand.sizing import add_outlook
 from autoscaler.core.demand.stuck_pods import set_aside_stuck_pods, start_limit
 from autoscaler.core.goals.estimates.holders import sample_is_behind
 from autoscaler.core.goals.estimates.learning import Learned, learn
+from autoscaler.core.goals.oldest import oldest_item, oldest_of_each
 from autoscaler.core.headline import headline
 from autoscaler.core.model.actions import Action
 from autoscaler.core.model.decision import Decision
@@ -62,7 +63,7 @@ def decide(
     for way, draft in due:
         uid = draft.target.uid
         if ledger is None or draft.share is not None:
-            decisions.append(_step(policy, way, draft, limit, now))
+            decisions.append(_step(policy, way, draft, learned, limit, now))
             if not observation.read_only and (asked := way.actions(decisions[-1])):
                 actions += asked
                 if ledger is not None:
@@ -100,7 +101,7 @@ def _share_budget(
     return accounts
 
 
-def _step(policy: Policy, way: Way, draft: Draft, limit: float, now: Now) -> Decision:
+def _step(policy: Policy, way: Way, draft: Draft, learned: Learned, limit: float, now: Now) -> Decision:
     wanted = draft.workers
     if draft.share is not None and not draft.left_alone:
         draft.add(within_share(policy, draft, draft.share))
@@ -126,6 +127,8 @@ def _step(policy: Policy, way: Way, draft: Draft, limit: float, now: Now) -> Dec
         draft.deadline,
         draft.needs,
         now.wall_offset,
+        oldest_item(learned, draft.queue),
+        oldest_of_each(learned, draft.queue) if policy.queues else None,
     )
 
 

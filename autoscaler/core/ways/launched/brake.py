@@ -29,6 +29,7 @@ def judge(
     brake: Brake, queue: Reading | None, exits: Sequence[Finish], running_since: Sequence[float], now: Now
 ) -> Brake:
     """Take in the queue's latest sample, or that there is none, with its workers' exits."""
+    exits = [end for end in exits if not end.evicted]
     if brake.strikes and any(
         brake.since < began and now.reached(began + 2 * brake.longest_run + FIRST_PAUSE)
         for began in running_since

@@ -56,6 +56,7 @@ def take_census(target: Target, template: Template, now: Now) -> Census:
         pods_of[pod.owner].append(pod)
     failed = {end.owner: end.at for end in workers.finishes if not end.succeeded}
     succeeded = {end.owner for end in workers.finishes if end.succeeded}
+    evicted = {each.owner for each in workers.setbacks if each.eviction}
     for job in template.jobs:
         own = pods_of.get(job.uid, [])
         if job.uid in lost and not own:
@@ -67,7 +68,7 @@ def take_census(target: Target, template: Template, now: Now) -> Census:
         elif job.ended_at is not None and not job.withdrawn:
             seen_exits = succeeded if job.succeeded else failed
             if job.uid not in seen_exits:
-                unseen_exits.append(Finish(job.ended_at, None, job.succeeded))
+                unseen_exits.append(Finish(job.ended_at, None, job.succeeded, evicted=job.uid in evicted))
     workers = replace(
         workers.with_pods(pods, 0) if workers.leaving else workers,
         finishes=tuple(sorted((*workers.finishes, *unseen_exits), key=END_TIME)),
