@@ -49,7 +49,7 @@ def send(
             case Resize() as resize, Resizable() as resizable:
                 await _resize(services, resizable, resize, version, still_holds, on_resizing)
             case Launch() as launch, TemplateWorkload() as template:
-                await template.launch(launch.size - launch.before, version, is_wanted)
+                await template.launch(launch.size - launch.before, version, is_wanted, launch.queues)
             case WithdrawJobs() as withdrawal, TemplateWorkload() as template:
                 await template.withdraw(withdrawal, is_wanted)
             case ExpireJobs(), TemplateWorkload() as template:
