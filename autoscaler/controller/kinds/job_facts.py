@@ -36,6 +36,7 @@ def facts_of(job: kube.Job) -> JobFacts:
         manager=_manager(job),
         ready=status.ready or 0,
         quota_queue=job.metadata.labels.get(KUEUE_QUEUE, "") if _has_gate(job, _KUEUE_ELASTIC) else None,
+        has_failed=ending is not None and ending.type == "Failed",
     )
 
 
