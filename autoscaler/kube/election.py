@@ -26,6 +26,10 @@ def _steady_clock() -> float:
     return time.monotonic()
 
 
+def _timestamp() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
 @dataclass(frozen=True)
 class LeaseTimings:
     """The intervals of an election, in seconds."""
@@ -70,6 +74,8 @@ class LeaderElection:
         self.identity = f"{identity}_{secrets.token_hex(6)}"
         self.leading = asyncio.Event()
         """Set while we lead. It can lag `is_leader` by a turn of the event loop."""
+        self.predecessor_renewed: datetime | None = None
+        """The last renewal before our own term. It dates metrics, and no decision rests on it."""
         self._client = client
         self._namespace = namespace
         self._name = name
@@ -130,6 +136,8 @@ class LeaderElection:
         if self.holder != self.identity:
             self._step_down()
         if self._may_claim():
+            if not self.is_leader():
+                self.predecessor_renewed = self._lease.spec.renew_time if self._lease else None
             await self._claim()
         return None
 
@@ -159,7 +167,7 @@ class LeaderElection:
         return self._clock() - self._changed_at >= duration
 
     async def _claim(self) -> None:
-        sent_at, now = self._clock(), datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        sent_at, now = self._clock(), _timestamp()
         lease = None if self._deleted else self._lease
         metadata: dict[str, object] = {"labels": self._labels, "annotations": self._annotations}
         spec = {
@@ -210,7 +218,8 @@ class LeaderElection:
             await self._observe()
             if self._lease is not None and not self._deleted and self.holder == self.identity:
                 metadata = {"annotations": dict.fromkeys(self._annotations)}
-                self._lease = await self._patch(self._lease, metadata, {"holderIdentity": None})
+                spec = {"holderIdentity": None, "renewTime": _timestamp()}
+                self._lease = await self._patch(self._lease, metadata, spec)
 
         retrying = AsyncRetrying(retry=retry_if_exception_type((Conflict, Transient)), wait=wait_fixed(0.25))
         # If this fails, the Lease simply runs out.

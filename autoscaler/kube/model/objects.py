@@ -100,6 +100,28 @@ class PodSpec(Narrow, frozen=True):
     scheduling_gates: tuple[SchedulingGate, ...] = ()
 
 
+class Resources(Narrow, frozen=True):
+    """What a container or a pod requests, as quantities. The API server fills in those that have a limit."""
+
+    requests: dict[str, str] = {}
+
+
+class Container(Narrow, frozen=True):
+    """A container's spec."""
+
+    resources: Resources = Resources()
+    restart_policy: str = ""
+
+
+class SizedPodSpec(PodSpec, frozen=True):
+    """With what the pod takes of its node, which need not be read of a template."""
+
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    resources: Resources = Resources()
+    overhead: dict[str, str] = {}
+
+
 class PodTemplate(Narrow, frozen=True):
     """What a Job makes its pods from."""
 
@@ -181,6 +203,7 @@ class ContainerStatus(Narrow, frozen=True):
 
     name: str = ""
     state: ContainerState = ContainerState()
+    last_state: ContainerState = ContainerState()
     restart_count: int = 0
 
 
@@ -227,7 +250,7 @@ class PodStatus(HasConditions, frozen=True):
 class Pod(KubeObject, frozen=True):
     """A v1 Pod."""
 
-    spec: PodSpec = PodSpec()
+    spec: SizedPodSpec = SizedPodSpec()
     status: PodStatus = PodStatus()
 
 
