@@ -96,6 +96,7 @@ class Workers(Struct, frozen=True, gc=False):
     terminating: int = 0
     unschedulable: int = 0  # Those of the unscheduled that the scheduler has refused.
     queued_since: tuple[float, ...] = ()  # When each of the other unscheduled pods appeared.
+    coming_since: tuple[float, ...] = ()  # When each unscheduled or starting pod appeared, if that is known.
     held_since: tuple[float, ...] = ()  # Likewise for those behind others' gates, which are not active.
     finishes: tuple[Finish, ...] = ()  # Oldest first.
     last_failure: float | None = None  # Unless a pod has succeeded since, which ends a back-off.
@@ -153,6 +154,7 @@ class Workers(Struct, frozen=True, gc=False):
             terminating=terminating,
             unschedulable=len(unscheduled) - len(queued_since),
             queued_since=queued_since,
+            coming_since=tuple([pod.created_at for pod in active if pod.running_since is None]),
             pods=tuple(active),
         )
 
