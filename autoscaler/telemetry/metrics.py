@@ -6,6 +6,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from autoscaler import __version__
+from autoscaler.telemetry.meters import Meters
 from autoscaler.telemetry.reports import BudgetReport, PolicyReport
 
 PREFIX = "batch_autoscaler"
@@ -32,6 +33,11 @@ class Metrics:
         self._gauge("build_info", "The running version.", "version").labels(__version__).set(1)
         self.leader = self._gauge("leader", "1 while this process is the one that scales.")
         self.config_valid = self._gauge("config_valid", "0 while the operator's config file cannot be used.")
+        self.paused = self._gauge("paused", "1 while the operator's config pauses that.", "direction")
+        self.meters = Meters()
+        self._gauge(
+            "counting_since_timestamp_seconds", "From when this leader counts its targets' totals, or 0."
+        ).set_function(lambda: self.meters.since or 0)
         self.failing_watches = self._gauge("failing_watches", "Watches that are not receiving changes.")
         self.controller_lag = self._gauge(
             "job_controller_lag_seconds",

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from autoscaler.core.model.decision import Decision
 from autoscaler.core.model.observation import Finding
+from autoscaler.telemetry.waits import Wait
 
 
 @dataclass(slots=True, eq=False)
@@ -19,12 +20,21 @@ class TargetReport:
     decision: Decision | None = None
     earlier: tuple[bytes, ...] = ()  # Encoded, which is a fraction of the size. Oldest first.
     earlier_queries: tuple[dict[str, str], ...] = ()  # Of each of those. Apart, so that they share the text.
+    changes: bytes = b""  # Of its size, as changes.py packs them.
+    wait: Wait | None = None
+    label_text: str = ""  # Its labels, as a scrape writes them.
     write_failure: Finding | None = None
     side_failure: Finding | None = None  # Of opening gates, or of cleaning up launched Jobs.
     scale_ups: int = 0
     scale_downs: int = 0
     removed_pods: int = 0
     interrupted_pods: int = 0
+    failed_pods: int = 0
+    evicted_pods: int = 0
+
+    @property
+    def labels(self) -> tuple[str, str, str, str]:
+        return self.namespace, self.kind, self.name, self.policy
 
     @property
     def conditions(self) -> tuple[Finding, ...]:
@@ -57,6 +67,14 @@ class BudgetReport:
     problems: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True, slots=True)
+class ConfigReport:
+    """What the endpoints show of the operator's config."""
+
+    paused: bool | str = False
+    is_valid: bool = True
+
+
 class Board(Protocol):
     """The controller, as its endpoints see it. A standby lists nothing."""
 
@@ -67,6 +85,8 @@ class Board(Protocol):
     def why_unhealthy(self) -> str | None: ...
 
     def why_not_ready(self) -> str | None: ...
+
+    def config(self) -> ConfigReport: ...
 
     def targets(self) -> Sequence[TargetReport]: ...
 

@@ -1,6 +1,7 @@
 """The read-only HTTP endpoints."""
 
 import asyncio
+import itertools
 import time
 import zlib
 from collections.abc import AsyncIterator, Sequence
@@ -11,6 +12,7 @@ from aiohttp import web
 from prometheus_client import generate_latest
 
 from autoscaler.telemetry.metrics import Metrics, budget_families, policy_families
+from autoscaler.telemetry.outcome_metrics import outcome_lines
 from autoscaler.telemetry.rendering import Renderer
 from autoscaler.telemetry.reports import Board, BudgetReport, PolicyReport, TargetReport
 from autoscaler.telemetry.status import Status, status_without_targets, target_status
@@ -78,16 +80,18 @@ class Endpoints:
     ) -> bytes:
         if policies != self._policies[0]:
             self._policies = (policies, generate_latest(Families(policy_families(policies))))
+        now = time.time()
         pieces = [
             generate_latest(self._metrics.registry),
             self._policies[1],
             generate_latest(Families(budget_families(budgets))),
-            *self._targets.render(targets, time.time()),
+            *self._targets.render(targets, now),
         ]
+        text = itertools.chain(pieces, outcome_lines(targets, self._metrics.meters, now))
         if not compress:
-            return b"".join(pieces)
+            return b"".join(text)
         compressor = zlib.compressobj(1, wbits=_GZIP)
-        return b"".join([*map(compressor.compress, pieces), compressor.flush()])
+        return b"".join([*map(compressor.compress, text), compressor.flush()])
 
     async def _status(self, request: web.Request) -> web.Response:
         namespace, kind, name = (request.query.get(key) or None for key in ("namespace", "kind", "name"))

@@ -1,5 +1,6 @@
 """The JSON of `/status`. Within a version, keys are only ever added. Times are seconds since the epoch."""
 
+import time
 from typing import Any
 
 import msgspec
@@ -9,10 +10,15 @@ from autoscaler.core.model.decision import Decision, Step
 from autoscaler.core.model.observation import Finding
 from autoscaler.core.model.readings import Missing, Reading, whole
 from autoscaler.core.model.reasons import Reason
+from autoscaler.telemetry.changes import ChangeStatus, unpacked, with_change
 from autoscaler.telemetry.reports import Board, TargetReport
 
 STATUS_VERSION = 1
 KEPT_DECISIONS = 8
+# The first byte of a kept decision. A reason that flaps must not push out the changes of size.
+_RESIZED, _ONLY_REASON = b"s", b"r"
+_KEPT_REASONS = 3
+_BAD_CONFIG = "the operator's config cannot be used, so the last good one is in force; the log says why"
 
 
 class Condition(Struct, gc=False):
@@ -105,6 +111,8 @@ class TargetStatus(Struct, gc=False):
     scale_downs: int
     removed_pods: int
     interrupted_pods: int
+    failed_pods: int = 0
+    evicted_pods: int = 0
     # These are null until the first decision.
     mode: str | None = None
     dry_run: bool | None = None
@@ -122,8 +130,13 @@ class TargetStatus(Struct, gc=False):
     eta: float | None = None
     deadline: float | None = None
     budget: ShareStatus | None = None
+    paused: str | None = None
+    oldest_item_age: float | None = None
+    oldest_item_measured: bool | None = None
+    max_wait: float | None = None
     # Oldest first, and only when one name is asked for.
     decisions: list[DecisionStatus] = []
+    changes: list[ChangeStatus] = []
 
 
 class PolicyStatus(Struct, gc=False):
@@ -158,6 +171,8 @@ class Status(Struct):
     targets: list[TargetStatus]
     policies: list[PolicyStatus]
     budgets: list[BudgetStatus]
+    paused: list[str] = []
+    problems: list[str] = []
 
 
 def status_schema() -> dict[str, Any]:
@@ -176,7 +191,13 @@ def status_without_targets(board: Board, now: float, namespace: str | None) -> S
         if namespace in (None, p.namespace)
     ]
     budgets = [BudgetStatus(b.name, b.limit, b.used, b.wanted, list(b.problems)) for b in board.budgets()]
-    return Status(STATUS_VERSION, board.instance, board.is_leader(), now, [], policies, budgets)
+    status, config = (
+        Status(STATUS_VERSION, board.instance, board.is_leader(), now, [], policies, budgets),
+        board.config(),
+    )
+    status.paused = [str(config.paused).lower()] if config.paused else []
+    status.problems = [] if config.is_valid else [_BAD_CONFIG]
+    return status
 
 
 def target_status(report: TargetReport, *, with_decisions: bool) -> TargetStatus:
@@ -193,6 +214,8 @@ def target_status(report: TargetReport, *, with_decisions: bool) -> TargetStatus
         report.scale_downs,
         report.removed_pods,
         report.interrupted_pods,
+        report.failed_pods,
+        report.evicted_pods,
     )
     if decision is None:
         return status
@@ -205,8 +228,14 @@ def target_status(report: TargetReport, *, with_decisions: bool) -> TargetStatus
     status.queues = _queues(decision)
     status.eta, status.deadline = decision.eta, decision.deadline
     status.completions, status.remaining_completions = job.completions, job.remaining
+    paused, wait = decision.target.annotations.paused, report.wait
+    status.paused = str(paused).lower() if paused else None
+    status.max_wait = decision.policy.goal.max_wait if wait is None else wait.goal
+    if wait is not None:
+        status.oldest_item_age, status.oldest_item_measured = wait.age(time.time()), wait.is_measured
     if with_decisions:
-        earlier = [msgspec.msgpack.decode(kept, type=DecisionStatus) for kept in report.earlier]
+        status.changes = unpacked(report.changes)
+        earlier = [msgspec.msgpack.decode(kept[1:], type=DecisionStatus) for kept in report.earlier]
         fresh = not earlier or earlier[-1].time != decision.at + decision.wall_offset
         status.decisions = [*earlier, _decision(decision, applied=False)] if fresh else earlier
         ran = (*report.earlier_queries, decision.policy.named_queries())
@@ -215,12 +244,25 @@ def target_status(report: TargetReport, *, with_decisions: bool) -> TargetStatus
     return status
 
 
-def keep(report: TargetReport, decision: Decision, *, applied: bool) -> None:
+def keep(report: TargetReport, decision: Decision, *, applied: bool, resized: bool = True) -> None:
     """Remember a decision for `explain`."""
-    encoded = msgspec.msgpack.encode(_decision(decision, applied=applied))
-    report.earlier = (*report.earlier[1 - KEPT_DECISIONS :], encoded)
-    kept, queries = report.earlier_queries[1 - KEPT_DECISIONS :], decision.policy.named_queries()
-    report.earlier_queries = (*kept, kept[-1] if kept and kept[-1] == queries else queries)
+    kept, ran, queries = list(report.earlier), list(report.earlier_queries), decision.policy.named_queries()
+    kept.append(
+        (_RESIZED if resized else _ONLY_REASON) + msgspec.msgpack.encode(_decision(decision, applied=applied))
+    )
+    ran.append(ran[-1] if ran and ran[-1] == queries else queries)
+    if len(kept) > KEPT_DECISIONS:
+        minor = [index for index, each in enumerate(kept) if each.startswith(_ONLY_REASON)]
+        dropped = minor[0] if len(minor) > _KEPT_REASONS else 0
+        del kept[dropped], ran[dropped]
+    report.earlier, report.earlier_queries = tuple(kept), tuple(ran)
+
+
+def keep_change(report: TargetReport, decision: Decision, before: int) -> None:
+    at, after, queue = decision.at + decision.wall_offset, decision.desired, whole(decision.queue)
+    sizes = before, after, min(before, after), max(before, after)
+    change = ChangeStatus(at, at, 1, *sizes, decision.reason, None if queue is None else queue.depth)
+    report.changes = with_change(report.changes, change)
 
 
 def _decision(decision: Decision, *, applied: bool) -> DecisionStatus:

@@ -27,6 +27,7 @@ FAMILIES = (
     Family("target_info", "Always 1.", ("mode", "dry_run", "budget")),
     Family("queue_depth", "Items waiting. Absent without data."),
     Family("queue_in_flight", "Items being worked on. Absent without data."),
+    Family("max_wait_seconds", "The goal for the age of the oldest item."),
     Family("data_missing", "1 while a query gives no usable data."),
     Family("named_queue_depth", "Items waiting in one of several queues. Absent without data.", ("queue",)),
     Family("named_queue_in_flight", "Its items being worked on. Absent without data.", ("queue",)),
@@ -71,10 +72,11 @@ def _row(report: TargetReport, decision: Decision, now: float) -> tuple[Any, ...
     reasons = dict.fromkeys(finding.reason for finding in report.conditions)
     missing = decision.missing
     return (
-        (report.namespace, report.kind, report.name, report.policy),
+        report.labels,
         ((decision.mode, "true" if policy.dry_run else "false", budget, 1),),
         None if queue is None else queue.depth,
         None if queue is None else queue.in_flight,
+        policy.goal.max_wait if report.wait is None else report.wait.goal,
         int(missing is not None and missing.reason in reasons) if policy.all_queues else None,
         *_of_each_queue(decision),
         decision.wanted,
@@ -137,6 +139,10 @@ def _render(family: Family, targets: Sequence[tuple[str, ...]], values: Sequence
     return generate_latest(Families([metric]))
 
 
+def header_of(family: Family) -> bytes:
+    return _render(family, (), ())
+
+
 class TargetExposition:
     """The targets' metrics as text.
 
@@ -145,7 +151,7 @@ class TargetExposition:
     """
 
     def __init__(self) -> None:
-        self._headers = [_render(family, (), ()) for family in FAMILIES]
+        self._headers = [header_of(family) for family in FAMILIES]
         self._fingerprints: list[list[int | None]] = [[None] * len(FAMILIES) for _ in range(_SHARDS)]
         self._sources: list[list[tuple[Any, ...]]] = [[] for _ in range(_SHARDS)]
         self._pieces = [[b""] * len(FAMILIES) for _ in range(_SHARDS)]
@@ -154,7 +160,7 @@ class TargetExposition:
         shards: list[dict[tuple[str, ...], TargetReport]] = [{} for _ in range(_SHARDS)]
         for report in reports:
             # A name's old and new owners may overlap for a moment, and a series must not appear twice.
-            key = (report.namespace, report.kind, report.name, report.policy)
+            key = report.labels
             shards[hash(key) % _SHARDS][key] = report
         for number, shard in enumerate(shards):
             decided = [(report, decision) for report in shard.values() if (decision := report.decision)]

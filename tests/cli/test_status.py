@@ -55,8 +55,11 @@ async def test_it_shows_targets_conditions_policy_problems_and_budgets(
         "BudgetShare",
     ]
     assert row(outcome.out, "deployment/blind")[2] == "-"
-    assert "deployment/blind: NoSeries: " in outcome.out.partition("Conditions:")[2]
-    assert "scaling/broken: InvalidPolicy: " in outcome.out.partition("Policy problems:")[2]
+    faults = outcome.out.partition("\n\n")[0]
+    assert faults.startswith("Faults:")
+    assert "deployment/blind: NoSeries: " in faults
+    assert "scaling/broken: InvalidPolicy: " in faults
+    assert "inFlight" not in faults
     assert row(outcome.out, "gpus") == ["gpus", "3", "3", "20"]
 
     as_json = await run("status", "--url", f"127.0.0.1:{controller.port}/status", "--json")

@@ -9,11 +9,13 @@ from autoscaler.core.budget.ledger import Ledger
 from autoscaler.core.decide import decide
 from autoscaler.core.model.observation import JobFacts, Observation, Target
 from autoscaler.core.model.readings import Reading, combined
+from autoscaler.core.model.workers import PodFacts, PodStage, Requests, Workers
 from autoscaler.core.plan import History
 from autoscaler.core.ways.gated.model import Gates
 from autoscaler.core.ways.launched.model import Template
-from autoscaler.policy import parse_policy
-from autoscaler.telemetry.reports import TargetReport
+from autoscaler.policy import Annotations, parse_policy
+from autoscaler.telemetry.reports import ConfigReport, TargetReport
+from autoscaler.telemetry.waits import Wait, wait_of
 from tests.support.deciding import REPLICA_SET
 
 NOW = 1_000_000.0
@@ -46,7 +48,7 @@ def deployment_report(name="work", depth=3, namespace="team", policy="scaling/wo
     queue = Reading(depth, NOW, NOW) if isinstance(depth, int | float) else depth
     observation = Observation(queue, (Target(name, REPLICA_SET, name, 1),))
     [decision] = decide(PLAIN, observation, History(), NOW).decisions
-    return TargetReport(namespace, "Deployment", name, policy, decision)
+    return TargetReport(namespace, "Deployment", name, policy, decision, wait=wait_of(decision))
 
 
 def job_report(name="work", depth=3):
@@ -55,7 +57,12 @@ def job_report(name="work", depth=3):
     observation = Observation(Reading(depth, NOW, NOW, in_flight=1), (target,))
     [decision] = decide(FULL, observation, History(), NOW, Ledger(10)).decisions
     return TargetReport(
-        "team", "Job", name, "scaling/work", replace(decision, eta=NOW + 60, deadline=NOW + 600)
+        "team",
+        "Job",
+        name,
+        "scaling/work",
+        replace(decision, eta=NOW + 60, deadline=NOW + 600),
+        wait=wait_of(decision),
     )
 
 
@@ -75,6 +82,21 @@ def template_report():
     observation = Observation(Reading(3, NOW, NOW), (Target("render", Template(), "render", 0),))
     [decision] = decide(policy, observation, History(), NOW).decisions
     return TargetReport("team", "CronJob", "render", "scaling/render", decision)
+
+
+def count_everything(meters):
+    """Gives a target every counter of outcome and cost."""
+    pod = PodFacts("a", PodStage.READY, NOW - 9, placed_at=NOW - 10, requests=Requests(1, 1, 1))
+    decision = job_report().decision
+    target = replace(
+        decision.target, workers=Workers().with_pods([pod], 0), annotations=Annotations(deadline=NOW + 5)
+    )
+    meters.follow(
+        ("team", "Job", "work", "scaling/work"),
+        replace(decision, target=target),
+        Wait(0, NOW, False, 60),
+        NOW,
+    )
 
 
 def samples(text):
@@ -99,6 +121,9 @@ class FilledBoard:
 
     def why_not_ready(self):
         return self.not_ready
+
+    def config(self):
+        return ConfigReport()
 
     def targets(self):
         return list(self.target_reports)

@@ -12,7 +12,15 @@ from autoscaler.telemetry.metrics import ERROR_SOURCES, WRITE_OUTCOMES
 from autoscaler.telemetry.reports import BudgetReport, PolicyReport
 from autoscaler.telemetry.status import status_schema
 from autoscaler.telemetry.target_metrics import TARGET_LABELS
-from tests.telemetry.boards import deployment_report, job_report, queues_report, samples, template_report
+from autoscaler.telemetry.waits import Wait
+from tests.telemetry.boards import (
+    count_everything,
+    deployment_report,
+    job_report,
+    queues_report,
+    samples,
+    template_report,
+)
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs" / "metrics.md").read_text()
@@ -20,6 +28,7 @@ HEADING_OF = {
     "Status": "The answer",
     "TargetStatus": "A target",
     "DecisionStatus": "A decision",
+    "ChangeStatus": "A change",
     "StageStatus": "A stage",
     "QueueStatus": "A reading",
     "NamedQueueStatus": "A named queue",
@@ -46,7 +55,10 @@ def tables(chapter):
 
 def documented_metrics():
     return {
-        f"batch_autoscaler_{name}": {*labels, *(TARGET_LABELS if heading == "Targets" else ())}
+        f"batch_autoscaler_{name}": {
+            *labels,
+            *(TARGET_LABELS if heading in ("Targets", "Outcome and cost") else ()),
+        }
         for heading, rows in tables("Metrics").items()
         for [name], labels, _ in rows
     }
@@ -54,11 +66,14 @@ def documented_metrics():
 
 async def test_the_metrics_and_their_labels(http, board, metrics):
     board.target_reports = [job_report(), queues_report(), template_report()]
+    board.target_reports[0].wait = Wait(0, 0, False, 60)
     board.target_reports[0].write_failure = Finding(Reason.WRITE_FAILED, "403")
     board.policy_reports = [
         PolicyReport("team", "p", False, False, 0, (Finding(Reason.INVALID_POLICY, ""),), ())
     ]
     board.budget_reports = [BudgetReport("gpus", 1, 1, 1)]
+    metrics.paused.labels("down")
+    count_everything(metrics.meters)
     metrics.kube_requests.labels("get", "200").inc()
     metrics.query_requests.labels("default", "Success").inc()
 

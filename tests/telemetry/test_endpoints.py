@@ -46,7 +46,7 @@ async def test_metrics_are_gzipped_only_on_request(http, board):
             return reply.headers.get("Content-Encoding"), b"".join([part async for part in reply.aiter_raw()])
 
     def steady(text):
-        return [line for line in text.splitlines() if b"_process_" not in line]
+        return [line for line in text.splitlines() if b"_process_" not in line and b"_item_age_" not in line]
 
     (no_encoding, plain), (encoding, packed) = await fetch("identity"), await fetch("gzip")
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
-from autoscaler.cli.status.text import label_of, policy_notes
-from autoscaler.cli.text import number, wrapped
+from autoscaler.cli.status.text import PAUSES, label_of, oldest_item, policy_notes
+from autoscaler.cli.text import number, table, wrapped
 from autoscaler.core.goals.wording import pace, span
 from autoscaler.core.ways.gated.model import GATE
 from autoscaler.policy import Mode
 from autoscaler.promql import one_line
+from autoscaler.telemetry.changes import ChangeStatus
 from autoscaler.telemetry.status import (
     DecisionStatus,
     QueueStatus,
@@ -32,12 +33,30 @@ def explanation(status: Status, width: int | None) -> Iterator[str]:
             yield ""
             yield from _decision(decision, newer, target, status.time, width)
             newer = decision
+        if target.changes:
+            yield from ("", "Changes of the size decided on:")
+            rows = [_change(change, status.time) for change in reversed(target.changes)]
+            yield from table([("  WHEN", "SIZE", "QUEUE", "REASON"), *rows], width, right=(2,))
+
+
+def _change(change: ChangeStatus, now: float) -> tuple[str, ...]:
+    when, size = _relative(min(change.time, now), now), f"{change.before} -> {change.after}"
+    if change.count > 1:
+        when = f"{span(round(now - change.since))} to {when}"
+        size += f" ({change.count} changes, {change.lowest} to {change.highest})"
+    return f"  {when}", size, number(change.depth), change.reason
 
 
 def _summary(target: TargetStatus, status: Status) -> Iterator[tuple[str, str]]:
     limits = "" if target.mode is None else f": min {target.min}, max {target.max}, mode {target.mode}"
     yield "policy", target.policy + limits + (", dry run" if target.dry_run else "")
     yield "reason", f"{target.reason}: {target.message}"
+    for pause in status.paused:
+        yield "paused", f"{PAUSES.get(pause)}, by the operator's config"
+    if target.paused:
+        yield "paused", f"{PAUSES.get(target.paused)}, by its annotation"
+    if target.oldest_item_age:
+        yield "wait", oldest_item(target)
     if target.eta is not None:
         yield "ETA", _relative(target.eta, status.time)
     if target.deadline is not None:
@@ -47,6 +66,8 @@ def _summary(target: TargetStatus, status: Status) -> Iterator[tuple[str, str]]:
         "changes",
         f"{changes}; {target.removed_pods} started pods removed, {target.interrupted_pods} in mid-work",
     )
+    if target.failed_pods or target.evicted_pods:
+        yield "lost pods", f"{target.failed_pods} failed, {target.evicted_pods} evicted"
     if (target.kind, target.mode, target.gated) == ("Job", Mode.DRAIN, False):
         yield "tip", f"this drain is timed, and can lose a pod; give the next Job the scheduling gate {GATE}"
     for condition in target.conditions:

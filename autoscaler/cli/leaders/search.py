@@ -185,4 +185,6 @@ def _merge(statuses: Sequence[Status]) -> Status:
         sorted(targets, key=lambda target: (target.namespace, target.kind, target.name)),
         sorted(policies, key=lambda policy: (policy.namespace, policy.name)),
         [budget for status in statuses for budget in status.budgets],
+        list(dict.fromkeys(pause for status in statuses for pause in status.paused)),
+        list(dict.fromkeys(problem for status in statuses for problem in status.problems)),
     )

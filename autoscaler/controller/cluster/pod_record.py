@@ -5,13 +5,16 @@ from collections.abc import Callable, Mapping
 from datetime import datetime
 
 from autoscaler import kube
+from autoscaler.controller.cluster.pod_requests import requests_of
 from autoscaler.core.model.workers import ContainerExit, PodFacts, PodStage
 from autoscaler.core.ways.gated.model import GATE
-from autoscaler.kube.model.objects import CRASH_LOOP
+from autoscaler.kube.model.objects import CRASH_LOOP, StatusCondition
 
 TRACKING_FINALIZER = "batch.kubernetes.io/job-tracking"
 # The deletion cost that steers a ReplicaSet to an idle pod. Its oddness tells it from a user's own.
 IDLE_COST = -2_147_483_000
+# A kubelet's reasons for ending a pod to relieve its node. Before 1.26 they come without a condition.
+_KUBELET_EVICTIONS = ("Evicted", "Preempting", "Shutdown", "NodeShutdown", "Terminated")
 _DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 
 
@@ -26,13 +29,21 @@ class PodRecord(PodFacts, frozen=True, gc=False, kw_only=True):
     terminating: bool
     tracked: bool  # It has the finalizer that the Job controller removes when it has dealt with a pod.
     released_at: float | None  # When we saw that finalizer go.
-    evicted: bool
+    disruption: str | None  # Why the cluster is about to end it, or has.
+    disrupted_at: float | None
+    restarts: int
+    last_exit_failed: bool  # Of a container that was restarted.
     marked_idle: bool
     labels: Mapping[str, str] | None
 
     @property
     def ready(self) -> bool:
         return self.stage is PodStage.READY and self.ended_at is None and not self.terminating
+
+    @property
+    def evicted(self) -> bool:
+        has_failed = self.ended_at is not None and not self.succeeded
+        return self.disruption is not None and (self.terminating or has_failed)
 
 
 def record_of(
@@ -69,13 +80,20 @@ def record_of(
     trouble, restarted_at = status.trouble, old.restarted_at if old else None
     if old is not None and old.trouble == CRASH_LOOP and trouble is None:
         restarted_at = now
-    bound_at = None
+    bound_at, placed_at = None, old.placed_at if old else None
+    if placed_at is None and stage is not PodStage.UNSCHEDULED:
+        bound = status.condition("PodScheduled")
+        placed_at = when(None, (bound and bound.last_transition_time) or created)
     if stage is PodStage.STARTING and not any(each.state.running for each in status.init_container_statuses):
         bound = status.condition("PodScheduled")
         bound_at = when(old.bound_at if old else None, (bound and bound.last_transition_time) or created)
     gone_by = old.gone_by if old else None
     if gone_by is None and metadata.deletion_timestamp is not None:
         gone_by = metadata.deletion_timestamp.timestamp() - wall_offset
+    disruption, disrupted_at = _disruption(pod), None
+    if disruption is not None:
+        disrupted_at = when(old.disrupted_at if old else None, disruption.last_transition_time)
+    restarts = sum([each.restart_count for each in status.container_statuses])
     return PodRecord(
         name=metadata.name,
         owner=sys.intern(owner.uid) if owner else "",
@@ -100,10 +118,28 @@ def record_of(
         gone_by=gone_by,
         tracked=tracked,
         released_at=released_at,
-        evicted=metadata.deletion_timestamp is not None and status.is_true("DisruptionTarget"),
+        disruption=None if disruption is None else disruption.reason or disruption.type,
+        disrupted_at=disrupted_at,
+        restarts=restarts,
+        last_exit_failed=restarts > 0
+        and any((end := each.last_state.terminated) and end.exit_code for each in status.container_statuses),
+        placed_at=placed_at,
+        was_ready=stage is PodStage.READY or (old is not None and old.was_ready),
+        requests=requests_of(pod.spec),
         marked_idle=metadata.annotations.get(kube.DELETION_COST) == str(IDLE_COST),
         labels={sys.intern(k): sys.intern(v) for k, v in metadata.labels.items()} if labels else None,
     )
+
+
+def _disruption(pod: kube.Pod) -> StatusCondition | None:
+    status = pod.status
+    if (condition := status.condition("DisruptionTarget")) is not None and condition.status == "True":
+        return condition
+    if status.phase == "Failed" and status.reason in _KUBELET_EVICTIONS:
+        return StatusCondition(
+            reason=status.reason, last_transition_time=status.finished_at or status.start_time
+        )
+    return None
 
 
 def _container_exit(

@@ -1,18 +1,20 @@
 """The pods of one workload, and what they have lately done."""
 
+import itertools
 from typing import Protocol
 
 from msgspec.structs import replace
 
 from autoscaler.controller.cluster.pod_record import PodRecord
 from autoscaler.core.model.job_controller import CALM_AFTER
-from autoscaler.core.model.workers import END_TIME, NO_WORKERS, Finish, PodStage, Workers
+from autoscaler.core.model.workers import END_TIME, NO_WORKERS, Finish, PodStage, Setback, Workers
 from autoscaler.core.ways.gated.model import GatedPod, Gates
 
 # Long enough to correct a reading from a slow scrape.
 REMEMBER_FINISHES = 120.0
 _MOST_SAMPLES = 256
 _PRUNE_EVERY = 32
+_SETBACK_NUMBERS = itertools.count(1)
 
 
 class PodListener(Protocol):
@@ -38,6 +40,7 @@ class PodSet:
         "_last_failure",
         "_last_success",
         "_runs",
+        "_setbacks",
         "_startups",
         "_unreleased",
         "arrivals",
@@ -64,6 +67,7 @@ class PodSet:
         self._last_failure: float | None = None
         self._startups: tuple[float, ...] = ()
         self._runs: tuple[float, ...] = ()
+        self._setbacks: tuple[Setback, ...] = ()
 
     @property
     def unfinished(self) -> int:
@@ -72,11 +76,13 @@ class PodSet:
     @property
     def is_quiet(self) -> bool:
         """Whether there is nothing to observe."""
-        return not (self.living or self._finishes or self._runs or self._startups)
+        return not (self.living or self._finishes or self._runs or self._startups or self._setbacks)
 
     def take_in(self, other: "PodSet", now: float) -> None:
         """Start with what is known of another set's pods, whose changes are to come here too."""
         self._finishes |= other._finishes
+        living = {pod.name for pod in other.living.values()}
+        self._setbacks += tuple(each for each in other._setbacks if each.pod not in living)
         for uid, pod in other.living.items():
             self.update(uid, None, pod, now)
 
@@ -93,13 +99,16 @@ class PodSet:
                 old.stage is PodStage.UNSCHEDULED and (new.stage, new.held) != (old.stage, old.held)
             )
         else:
-            self.living.pop(uid, None)
+            self._renew_eviction(self.living.pop(uid, None), now)
         if new.ended_at is not None and new.tracked:
             self._unreleased[uid] = new
         else:
             self._unreleased.pop(uid, None)
         if new.running_since is not None and (old is None or old.running_since is None):
             self._startups = (*self._startups[-_MOST_SAMPLES:], max(new.running_since - new.created_at, 0))
+        if (setback := _setback(old, new, now)) is not None and setback.at > now - 10 * REMEMBER_FINISHES:
+            self._forget_setbacks(now - 10 * REMEMBER_FINISHES)
+            self._setbacks += (setback,)
         if new.ended_at is not None and (old is None or old.ended_at is None):
             self._finish(uid, new, new.ended_at)
         elif not new.tracked:
@@ -129,6 +138,10 @@ class PodSet:
         lingering = sum(pod.terminating or (pod.ended_at is not None and not pod.succeeded) for pod in others)
         return Gates(tuple(shut), len(others), newest, any(pod.terminating for pod in others), lingering)
 
+    def was_evicted(self, owner: str) -> bool:
+        """Whether that is the last that happened to a pod of this owner."""
+        return next((bool(each.eviction) for each in reversed(self._setbacks) if each.owner == owner), False)
+
     def forget_startups(self) -> None:
         self._startups = ()
 
@@ -136,6 +149,7 @@ class PodSet:
         self.members -= 1
         self._changed_at = now
         self._unreleased.pop(uid, None)
+        self._renew_eviction(self.living.get(uid), now)
         if (pod := self.living.pop(uid, None)) is not None and pod.ready:
             self.ready -= 1
             self.departures += 1
@@ -147,6 +161,7 @@ class PodSet:
     def observe(self, now: float, *, known: bool, lag: float) -> Workers:
         """Hands over the measurements made since the last call. `lag` is that of the policy's queue."""
         self.forget_finishes(now - REMEMBER_FINISHES - lag)
+        self._forget_setbacks(now - REMEMBER_FINISHES - lag)
         if known and self.is_quiet and not self._last_failure:
             return NO_WORKERS
         admitted = [pod for pod in self.living.values() if not (pod.gated or pod.held)]
@@ -160,6 +175,7 @@ class PodSet:
             names=tuple([pod.name for pod in admitted]),
             leaving=tuple([pod for pod in admitted if pod.terminating]),
             known=known,
+            setbacks=self._setbacks,
         ).with_pods(active, len(admitted) - len(active))
         self._startups = self._runs = ()
         return workers
@@ -171,6 +187,16 @@ class PodSet:
     def forget_finishes(self, before: float) -> None:
         if any(finish.at < before for finish in self._finishes.values()):
             self._finishes = {uid: end for uid, end in self._finishes.items() if end.at >= before}
+
+    def _forget_setbacks(self, before: float) -> None:
+        if any(each.at < before for each in self._setbacks):
+            leaving = {pod.name for pod in self.living.values() if pod.terminating}
+            self._setbacks = tuple(s for s in self._setbacks if s.at >= before or s.pod in leaving)
+
+    def _renew_eviction(self, pod: PodRecord | None, now: float) -> None:
+        """Its Job may end only now, after a long grace period."""
+        if pod is not None and pod.evicted:
+            self._setbacks = tuple(replace(s, at=now) if s.pod == pod.name else s for s in self._setbacks)
 
     def _note_event(self, now: float) -> None:
         self.was_calm, self._changed_at = 0 < self._changed_at < now - CALM_AFTER, now
@@ -186,7 +212,15 @@ class PodSet:
                 self._runs = (*self._runs[-_MOST_SAMPLES:], ended_at - pod.running_since)
         if not pod.terminating:
             self._finishes[uid] = Finish(
-                ended_at, pod.running_since, pod.succeeded, not pod.tracked, pod.name, pod.owner
+                ended_at,
+                pod.running_since,
+                pod.succeeded,
+                not pod.tracked,
+                pod.name,
+                pod.owner,
+                pod.evicted,
+                pod.placed_at,
+                pod.requests,
             )
         # Nobody observes a standby's pods, or those of a Job without a policy.
         if len(self._finishes) % _PRUNE_EVERY == 0:
@@ -198,3 +232,16 @@ class PodSet:
             self._finishes[uid] = replace(finish, acknowledged=True)
             if self.listener is not None:
                 self.listener.finish_acknowledged(finish, now)
+
+
+def _setback(old: PodRecord | None, new: PodRecord, now: float) -> Setback | None:
+    """A pod that had no node was no worker yet, and one that was asked to go has not failed."""
+    if new.placed_at is None or (old is not None and (old.ended_at is not None or old.evicted)):
+        return None
+    if new.evicted and not (old is None and new.succeeded) and not (old and old.terminating):
+        at = now if old is not None or new.disrupted_at is None else new.disrupted_at
+        return Setback(next(_SETBACK_NUMBERS), at, new.name, new.owner, new.disruption)
+    has_crashed = old is not None and new.restarts > old.restarts and new.last_exit_failed
+    if not new.terminating and (has_crashed or (new.ended_at is not None and not new.succeeded)):
+        return Setback(next(_SETBACK_NUMBERS), new.ended_at or now, new.name, new.owner, None)
+    return None

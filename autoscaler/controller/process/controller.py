@@ -23,8 +23,9 @@ from autoscaler.controller.runtime.supervisor import Supervisor, Tasks
 from autoscaler.controller.runtime.work_queue import WorkQueue
 from autoscaler.kube import CachedDiscovery, Discovery, EventRecorder, KubeClient, KubeError, LeaderElection
 from autoscaler.telemetry.logs import Log
+from autoscaler.telemetry.meters import LONGEST_CATCH_UP
 from autoscaler.telemetry.metrics import Metrics
-from autoscaler.telemetry.reports import BudgetReport, PolicyReport, TargetReport
+from autoscaler.telemetry.reports import BudgetReport, ConfigReport, PolicyReport, TargetReport
 from autoscaler.telemetry.server import Endpoints
 
 # For writes that are already on their way to be answered, and so reported.
@@ -66,6 +67,7 @@ class Controller:
         self._budgets: Budgets | None = None
         self._services: Services | None = None
         self._informed = asyncio.Event()
+        self._counted_until = 0.0
         self._complaints: dict[str, tuple[str, float]] = {}
 
     def stop(self) -> None:
@@ -183,12 +185,21 @@ class Controller:
         if active == was_active:
             return
         role.took_over_at = self._clock.now() if active else None
+        self._count_term(active=active)
         if self._election is not None:
             self._log.info("leading" if active else "standing by")
         for namespace in config_maps.namespaces.values():
             namespace.rematch()
         for managed in config_maps.policies():
             managed.role_changed()
+
+    def _count_term(self, *, active: bool) -> None:
+        """The totals of cost take up where the last leader's left off."""
+        now = self._clock.now() + self._clock.wall_offset()
+        renewed = self._election and self._election.predecessor_renewed
+        since = max(min(renewed.timestamp(), now), now - LONGEST_CATCH_UP) if renewed else now
+        self._metrics.meters.begin(max(since, self._counted_until) if active else None)
+        self._counted_until = now
 
     def _stand_down(self) -> None:
         self._role.stopping = True
@@ -231,6 +242,9 @@ class Controller:
             return None
         error = next((each.error for each in self._config_maps.informers if each.error), "waiting")
         return f"policies not listed yet: {error}"
+
+    def config(self) -> ConfigReport:
+        return ConfigReport() if self._services is None else self._services.reloader.report()
 
     def targets(self) -> Sequence[TargetReport]:
         if self._config_maps is None or not self.is_leader():

@@ -9,11 +9,16 @@ from autoscaler.core.model.decision import Decision
 from autoscaler.core.model.observation import Finding
 from autoscaler.core.model.readings import whole
 from autoscaler.core.model.reasons import Reason
+from autoscaler.core.model.workers import Setback
 from autoscaler.core.ways.gated.model import GATE
 from autoscaler.kube import ObjectRef
 from autoscaler.policy import Mode
 from autoscaler.telemetry.reports import TargetReport
-from autoscaler.telemetry.status import keep
+from autoscaler.telemetry.status import keep, keep_change
+from autoscaler.telemetry.waits import wait_of
+
+# A target that a new leader finds within this time was its predecessor's.
+_INHERITED_WITHIN = 60.0
 
 
 class EventReason(StrEnum):
@@ -23,6 +28,7 @@ class EventReason(StrEnum):
     SCALED_DOWN = "ScaledDown"
     DRY_RUN = "DryRun"
     WORK_INTERRUPTED = "WorkInterrupted"
+    WORKER_EVICTED = "WorkerEvicted"
     SHRUNK_BY_ANOTHER_WRITER = "ShrunkByAnotherWriter"
     LEFT_AT_ZERO = "LeftAtZero"
     LEFT_GATED = "LeftGated"
@@ -33,24 +39,41 @@ class EventReason(StrEnum):
 class Reporter:
     """The writer of one target's `TargetReport`, which telemetry reads."""
 
-    __slots__ = ("_active", "_ref", "_warned", "report")
+    __slots__ = ("_active", "_held_since", "_ref", "_warned", "report")
 
     def __init__(self, ref: ObjectRef, active: ActivePolicy) -> None:
         self._ref = ref
         self._warned: tuple[Reason, ...] = ()
         self.report = TargetReport(ref.namespace, ref.resource.kind, ref.name, active.name)
-        self.move_to(active)
+        self._active = active
+        self._held_since = active.services.clock.now()
 
     def move_to(self, active: ActivePolicy) -> None:
+        if active.name != self.report.policy:
+            self.retire()
+            self._held_since, self.report.label_text = active.services.clock.now(), ""
         self._active, self.report.policy = active, active.name
 
+    def retire(self) -> None:
+        """Its policy holds it no longer."""
+        clock = self._active.services.clock
+        self._active.services.metrics.meters.retire(
+            self.report.labels, self._ref.uid, clock.now() + clock.wall_offset()
+        )
+
     def forget(self) -> None:
-        self._warned = ()
-        self.report.decision = self.report.write_failure = self.report.side_failure = None
+        """The counts begin again, or they would be added a second time to those of the leaders in between."""
+        report, self._warned = self.report, ()
+        report.decision = report.write_failure = report.side_failure = report.wait = None
+        report.scale_ups = report.scale_downs = report.removed_pods = report.interrupted_pods = 0
+        report.failed_pods = report.evicted_pods = 0
 
     def decided(self, decision: Decision) -> None:
         report, dry_run = self.report, decision.policy.dry_run
-        previous, report.decision = report.decision, decision
+        previous, report.wait, report.decision = report.decision, wait_of(decision), decision
+        self._count(decision)
+        if (before := decision.current if previous is None else previous.desired) != decision.desired:
+            keep_change(report, decision, before)
         resized = previous is None or previous.desired != decision.desired
         if previous and previous.summary.way != decision.summary.way:
             message = f"it was {previous.summary.way}, and is now scaled as {decision.summary.way}"
@@ -61,7 +84,7 @@ class Reporter:
             and (resized or previous.reason != decision.reason)
             and (dry_run or not decision.changes_target or decision.summary.needs_no_write)
         ):
-            keep(report, decision, applied=False)
+            keep(report, decision, applied=False, resized=resized)
         if dry_run and resized and decision.changes_target:
             self._tell_change("would scale", EventReason.DRY_RUN, "would set ", decision, decision.desired)
         if dry_run or not decision.changes_target:
@@ -137,6 +160,30 @@ class Reporter:
             f"policy {self.report.policy} no longer applies, and nothing will open this Job's {GATE} gates"
         )
         self._tell_warning("left gated", EventReason.LEFT_GATED, message, {})
+
+    def _count(self, decision: Decision) -> None:
+        services, report = self._active.services, self.report
+        meters, since = services.metrics.meters, self._held_since + decision.wall_offset
+        if (
+            meters.since is not None
+            and self._held_since < (services.role.took_over_at or 0) + _INHERITED_WITHIN
+        ):
+            since = meters.since
+        for setback in meters.follow(report.labels, decision, report.wait, since):
+            if setback.eviction is None:
+                report.failed_pods += 1
+            else:
+                self._evicted(setback)
+
+    def _evicted(self, setback: Setback) -> None:
+        self.report.evicted_pods += 1
+        message = (
+            f"the cluster took away the pod {setback.pod} ({setback.eviction}), which counts as no failure "
+            "here; a PodDisruptionBudget makes a node's drain wait for workers"
+        )
+        if self._active.may_warn():
+            fields = {"pod": setback.pod, "reason": setback.eviction or ""}
+            self._tell_warning("worker evicted", EventReason.WORKER_EVICTED, message, fields)
 
     def _warn(self, finding: Finding) -> None:
         if self._active.may_warn():

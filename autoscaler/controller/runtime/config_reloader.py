@@ -10,6 +10,7 @@ from autoscaler.policy import OperatorConfig, Policy, PolicyError, Problem, pars
 from autoscaler.prometheus import PrometheusClient, Source
 from autoscaler.telemetry.logs import Log
 from autoscaler.telemetry.metrics import Metrics
+from autoscaler.telemetry.reports import ConfigReport
 
 _CHECK_EVERY = 1.0
 
@@ -33,6 +34,9 @@ class ConfigReloader:
 
     def refusals(self, policy: Policy, namespace: str) -> list[Problem]:
         return self.config.refusals(policy, namespace, has_default=self._default is not None)
+
+    def report(self) -> ConfigReport:
+        return ConfigReport(self.config.paused, is_valid=not self._complaint)
 
     def longest_timeout(self) -> float:
         return max((client.source.timeout for client in self.clients.values()), default=0.0)
@@ -74,6 +78,8 @@ class ConfigReloader:
             for name, source in sources.items()
         }
         self.config, self._content = config, content
+        for direction in ("down", "up"):
+            self._metrics.paused.labels(direction).set(config.paused in (True, direction))
         return retired
 
     def _complain(self, complaint: str) -> None:

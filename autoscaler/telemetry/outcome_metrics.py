@@ -1,0 +1,60 @@
+"""The metrics of outcome and cost. They change at each scrape, so only their labels' text is kept."""
+
+from collections.abc import Iterator, Sequence
+
+from prometheus_client import generate_latest
+from prometheus_client.core import GaugeMetricFamily
+
+from autoscaler.telemetry.meters import Labels, Meters, Total
+from autoscaler.telemetry.metrics import PREFIX
+from autoscaler.telemetry.reports import TargetReport
+from autoscaler.telemetry.target_metrics import TARGET_LABELS, Families, Family, header_of
+
+AGE = Family("oldest_item_age_seconds", "How long the oldest item has waited. Absent without data.")
+COUNTERS = {
+    Family("worker_seconds_total", "Time that its pods have held a place on a node."): {Total.WORKER: ""},
+    Family("starting_seconds_total", "The part before they were first Ready."): {Total.STARTING: ""},
+    Family("idle_seconds_total", "The part in which they were known to hold no item."): {Total.IDLE: ""},
+    Family("requested_cpu_core_seconds_total", "Its pods' time, by the cores requested."): {Total.CPU: ""},
+    Family("requested_memory_byte_seconds_total", "Likewise by bytes of memory."): {Total.MEMORY: ""},
+    Family("requested_gpu_seconds_total", "Likewise by GPUs."): {Total.GPU: ""},
+    Family("wait_goal_seconds_total", "Time with a wait goal, and with data."): {Total.GOAL: ""},
+    Family("wait_goal_missed_seconds_total", "The part with an item past the goal."): {Total.GOAL_MISSED: ""},
+    Family("failed_pods_total", "Pods that failed, and containers that crashed."): {Total.FAILED: ""},
+    Family("evicted_pods_total", "Pods that the cluster took away."): {Total.EVICTED: ""},
+    Family("deadlines_total", "The Job's deadline, once it is settled."): {
+        Total.DEADLINE_MET: ',outcome="met"',
+        Total.DEADLINE_MISSED: ',outcome="missed"',
+    },
+}
+_HEADERS = {family: header_of(family) for family in (AGE, *COUNTERS)}
+
+
+def outcome_lines(reports: Sequence[TargetReport], meters: Meters, now: float) -> Iterator[bytes]:
+    ages = {}
+    for report in reports:
+        if (wait := report.wait) is not None and report.decision is not None:
+            text = report.label_text = report.label_text or _label_text(report.labels)
+            source = "measured" if wait.is_measured else "estimated"
+            ages[text] = f'{PREFIX}_{AGE.name}{{{text},source="{source}"}} {wait.age(now):.2f}\n'
+    yield _HEADERS[AGE] + "".join(ages.values()).encode()
+
+    rows = []
+    for labels, meter, totals in meters.read(now):
+        meter.text = meter.text or _label_text(labels)
+        rows.append((meter.text, totals))
+    for family, columns in COUNTERS.items():
+        yield _HEADERS[family]
+        for total, more in columns.items():
+            name, index = f"{PREFIX}_{family.name}", int(total)
+            lines = [
+                f"{name}{{{text}{more}}} {n:.2f}\n" for text, row in rows if (n := row[index]) is not None
+            ]
+            yield "".join(lines).encode()
+
+
+def _label_text(labels: Labels) -> str:
+    """As the library escapes them."""
+    metric = GaugeMetricFamily("x", "", labels=TARGET_LABELS)
+    metric.add_metric(labels, 0)
+    return generate_latest(Families([metric])).decode().partition("{")[2].rpartition("}")[0]
