@@ -40,6 +40,34 @@ Namespace = Annotated[
         help="The namespace. Default: the context's.",
     ),
 ]
+AnyNamespace = Annotated[
+    str | None,
+    typer.Option(
+        "--namespace", "-n", metavar="NAME", callback=_check_namespace, help="Default: every namespace."
+    ),
+]
+PrometheusUrl = Annotated[
+    str | None,
+    typer.Option(
+        "--prometheus-url",
+        metavar="URL",
+        envvar="BATCH_AUTOSCALER_PROMETHEUS_URL",
+        help="The Prometheus that scrapes the controller.",
+    ),
+]
+Config = Annotated[
+    Path | None,
+    typer.Option(
+        "--config",
+        metavar="FILE",
+        envvar="BATCH_AUTOSCALER_CONFIG",
+        help="The operator's config, for that Prometheus's address and credentials.",
+    ),
+]
+SourceName = Annotated[
+    str | None,
+    typer.Option("--source", metavar="NAME", help="Which of its sources. Default: default, or the only one."),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Url = Annotated[
     str | None,
@@ -57,3 +85,9 @@ def split_target(text: str) -> tuple[str, str]:
     if not re.fullmatch(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?", name):
         raise typer.BadParameter(f"{name[:80]!r} is not an object's name", param_hint="KIND/NAME")
     return kind, name
+
+
+def answers_to(kind: str, spelling: str) -> bool:
+    """Without discovery, a custom kind's plural can only be guessed."""
+    word = kind.lower()
+    return spelling.lower().partition(".")[0] in (word, f"{word}s", f"{word}es", f"{word[:-1]}ies")

@@ -38,6 +38,20 @@ def number(value: float | None) -> str:
     return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
 
 
+def percent(share: float | None) -> str:
+    """Only all is 100%, and only nothing is 0%."""
+    if share is None:
+        return "-"
+    if 0.99 < share < 1 or 0 < share < 0.01:
+        return f"{min(max(share, 0.001), 0.999):.1%}"
+    return f"{share:.0%}"
+
+
+def can_print(text: str) -> bool:
+    encoding = sys.stdout.encoding or "utf-8"
+    return text.encode(encoding, "replace").decode(encoding) == text
+
+
 def wrapped(lead: str, text: str, width: int | None, indent: int | None = None) -> list[str]:
     """`lead`, then `text`, whose further lines hang under its start or at `indent`."""
     if width is None or not text:

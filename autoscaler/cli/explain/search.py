@@ -6,6 +6,7 @@ from contextlib import suppress
 from autoscaler.cli.errors import CommandError
 from autoscaler.cli.explain.unlabelled import unlabelled_policies
 from autoscaler.cli.leaders.search import Leaders
+from autoscaler.cli.options import answers_to
 from autoscaler.cli.status.text import label_of, policy_notes
 from autoscaler.core.model.reasons import Reason
 from autoscaler.kube import JOBS, Discovery, Forbidden, KubeObject
@@ -25,7 +26,7 @@ async def look_up(leaders: Leaders, kind: str, name: str) -> Status:
     else:
         kind = TargetSpec.model_validate({"kind": kind, "name": name}).kind
     status = await leaders.read(name=name)
-    status.targets = [target for target in status.targets if _answers_to(target.kind, kind)]
+    status.targets = [target for target in status.targets if answers_to(target.kind, kind)]
     if kind == "CronJob" and not status.targets:  # It is no template, so its Jobs are the targets.
         status = await leaders.read(kind="Job")
         runs, status.targets = await _runs_of(leaders, name, status.targets), []
@@ -36,12 +37,6 @@ async def look_up(leaders: Leaders, kind: str, name: str) -> Status:
     held_by = {(target.namespace, target.policy) for target in status.targets}
     status.policies = [policy for policy in status.policies if (policy.namespace, policy.name) in held_by]
     return status
-
-
-def _answers_to(kind: str, spelling: str) -> bool:
-    """Without discovery, a custom kind's plural can only be guessed."""
-    word = kind.lower()
-    return spelling.lower().partition(".")[0] in (word, f"{word}s", f"{word}es", f"{word[:-1]}ies")
 
 
 async def _runs_of(leaders: Leaders, cron_job: str, jobs: list[TargetStatus]) -> list[str]:

@@ -1,0 +1,102 @@
+"""When the leader was scraped, and where one leader's totals meet the next one's."""
+
+import itertools
+import statistics
+from collections import defaultdict
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from autoscaler.cli.history.store import Store, together
+from autoscaler.prometheus import RangeSeries
+from autoscaler.telemetry.metrics import PREFIX
+
+LEADER, COUNTING_SINCE = f"{PREFIX}_leader", f"{PREFIX}_counting_since_timestamp_seconds"
+HOW_TO_SCRAPE = "have it scrape /metrics of every replica, as the chart's serviceMonitor.enabled does"
+_MOST_POINTS = 5000
+_MISSED_SCRAPES = 2.5
+_SHORTEST_GAP = 5.0
+# For this long, a target's workers are taken to have stayed as the old leader's last scrape showed them.
+_LONGEST_SEAM = 65.0
+
+
+class Gap(Struct, frozen=True):
+    """A time without samples of a leader."""
+
+    start: float
+    end: float
+    standby_scraped: bool
+    counted: bool  # The totals go on across it.
+
+
+class Seam(NamedTuple):
+    """From a leader's last scrape to where the next one's totals begin. It is negative if they overlap."""
+
+    instance: str
+    at: float
+    seconds: float
+
+
+class Coverage(NamedTuple):
+    """The gaps and seams of a period."""
+
+    gaps: list[Gap]
+    seams: list[Seam]
+    has_leader: bool
+    has_totals: bool
+
+
+async def coverage_of(store: Store, start: float, end: float) -> Coverage:
+    step = max((end - start) // _MOST_POINTS, 1)
+    queries = {
+        "any": f"max(timestamp({LEADER}) and {LEADER})",
+        "leader": f"timestamp({LEADER}) and {LEADER} == 1",
+        "since": f"{COUNTING_SINCE} > 0",
+    }
+    first = end - (end - start) // step * step
+    found = await together({name: store.between(query, first, end, step) for name, query in queries.items()})
+    scraped, led = (
+        sorted({at for each in found[name] for _, at in each.points}) for name in ("any", "leader")
+    )
+    intervals = [b - a for a, b in itertools.pairwise(scraped)]
+    longest = max(_MISSED_SCRAPES * max(statistics.median(intervals or [60]), step), _SHORTEST_GAP)
+    terms = _terms(found["leader"], found["since"])
+    seams = [
+        Seam(old.instance, old.last, new.since - old.last)
+        for each in terms
+        for old, new in itertools.pairwise(each)
+        if abs(new.since - old.last) <= _LONGEST_SEAM
+    ]
+    gaps = []
+    for a, b in itertools.pairwise([start, *(at for at in led if start < at < end), end]):
+        if b - a > longest or not led:
+            standby = sum(a < at < b for at in scraped) * longest >= b - a
+            goes_on = any(
+                term.since <= a + _LONGEST_SEAM and term.last >= b for each in terms for term in each
+            )
+            gaps.append(Gap(a, b, standby, goes_on and a > start))
+    return Coverage(gaps, seams, bool(led), any(terms))
+
+
+class _Term(NamedTuple):
+    """One process's time as the leader."""
+
+    since: float
+    last: float  # Its last sample.
+    instance: str
+
+
+def _terms(samples: tuple[RangeSeries, ...], counting: tuple[RangeSeries, ...]) -> list[list[_Term]]:
+    """Those of each installation, in order."""
+
+    def process(series: RangeSeries) -> frozenset[tuple[str, str]]:
+        return frozenset((name, value) for name, value in series.labels.items() if name != "__name__")
+
+    sampled_at = {process(each): dict(each.points) for each in samples}
+    terms: dict[object, list[_Term]] = defaultdict(list)
+    for series in counting:
+        times, labels = sampled_at.get(process(series), {}), series.labels
+        lasts = {since: times[at] for at, since in series.points if at in times}
+        installation = labels.get("cluster"), labels.get("namespace"), labels.get("job")
+        terms[installation] += [_Term(*term, labels.get("instance", "")) for term in lasts.items()]
+    return [sorted(each) for each in terms.values()]

@@ -1,0 +1,83 @@
+"""What to change, where a target's figures say so."""
+
+from collections.abc import Iterator
+
+from autoscaler.cli.report.figures import STALLS, Held, TargetFigures
+from autoscaler.cli.text import percent
+from autoscaler.core.goals.wording import span
+
+# A limit is worth a word once it has held for a minute, or for this part of a shorter period.
+_NOTICEABLE = 0.05
+# Without a goal to judge by, once it has held for this part.
+_LASTING = 0.25
+_WASTEFUL = 0.3
+_TOLERATED_MISSES = 0.01
+
+
+def advice_for(target: TargetFigures, period: float) -> list[str]:
+    return [*_on_limits(target, period), *_on_cost(target), *_on_lost_work(target)]
+
+
+def _on_limits(target: TargetFigures, period: float) -> Iterator[str]:
+    held, has_goal = target.held_back, target.within_goal is not None or target.deadlines_met
+    worst = max(STALLS, key=lambda reason: target.conditions.get(reason, 0))
+    remedies = {
+        "max": ("at max", f"raise max above {target.max}, or maxPerQueue if that is the limit"),
+        "budget": ("held back by its budget", "raise its budget.priority, or have the budget's limit raised"),
+        "missing_data": (
+            "without data",
+            "check the queries with validate --prometheus-url, and set fallback",
+        ),
+        "stall": (f"stalled, mostly by {worst},", "the runbook has the steps for that condition"),
+        "pause": ("paused or pinned with items waiting", "remove the pause or the pin"),
+    }
+    for cause, (state, remedy) in remedies.items():
+        each = held[cause]
+        if each.seconds < min(60, _NOTICEABLE * period):
+            continue
+        if each.goal_missed_seconds or target.deadlines_missed:
+            yield f"{state} for {span(each.seconds)}, {_harm(each)}: {remedy}"
+        elif cause in ("missing_data", "stall"):
+            yield f"{state} for {span(each.seconds)}: {remedy}"
+        elif not has_goal and each.seconds >= _LASTING * period:
+            wait = (
+                f"if a wait of {span(target.worst_wait)} is too long" if target.worst_wait else "to go faster"
+            )
+            yield f"{state} for {span(each.seconds)}: {wait}, {remedy}"
+    missed, explained = (
+        target.goal_missed_seconds or 0,
+        sum(each.goal_missed_seconds for each in held.values()),
+    )
+    if explained < missed / 2 and (target.within_goal or 0) < 1 - _TOLERATED_MISSES:
+        yield (
+            f"the goal was missed for {span(missed)}, mostly with no limit in the way: keep workers "
+            "ready with min or spare, check scaleUp and worker.startup, or raise maxWait"
+        )
+    if target.deadlines_missed and not any(each.seconds for each in held.values()):
+        yield "it missed its deadline with no limit in the way: set worker.itemDuration or raise goal.margin"
+
+
+def _harm(held: Held) -> str:
+    if not held.goal_missed_seconds:
+        return "and the deadline was missed"
+    return f"during which the goal was missed for {span(held.goal_missed_seconds)}"
+
+
+def _on_cost(target: TargetFigures) -> Iterator[str]:
+    if (idle := target.share(target.idle_hours) or 0) >= _WASTEFUL:
+        yield f"workers were idle for {percent(idle)} of their time: lower min, spare or scaleDown.stabilize"
+    if (starting := target.share(target.starting_hours) or 0) >= _WASTEFUL:
+        yield (
+            f"workers spent {percent(starting)} of their time starting: "
+            "give each more items, or make them start faster"
+        )
+
+
+def _on_lost_work(target: TargetFigures) -> Iterator[str]:
+    for count, what, remedy in (
+        (target.failed_pods, "failed or crashed", "read the logs of the failed ones"),
+        (target.evicted_pods, "evicted", "add a PodDisruptionBudget, and a podFailurePolicy to a Job"),
+        (target.interrupted_pods, "removed in mid-work", "use scaleDown.mode idle, or drain with the gate"),
+    ):
+        if count:
+            yield f"{count} pod{'s' * (count > 1)} {what}: {remedy}"

@@ -1,0 +1,258 @@
+"""What a period cost each target, how long its items waited, and what held it back."""
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+
+from msgspec import Struct, field
+
+from autoscaler.cli.errors import CommandError
+from autoscaler.cli.history.coverage import COUNTING_SINCE, HOW_TO_SCRAPE, LEADER, Gap, Seam, coverage_of
+from autoscaler.cli.history.store import BY_TARGET, Scope, Store, TargetKey, together
+from autoscaler.core.model.reasons import Reason
+
+REPORT_VERSION = 1
+CAUSES = ("max", "budget", "missing_data", "stall", "pause")
+_STEPS = 1440
+# How far before the period a counter's earlier value is looked for.
+_LOOKBACK = 300
+# A new leader's totals begin this much before it leads.
+_TAKEOVER = 20
+# A seam that is less than this part of the period is not worth its queries.
+_NEGLIGIBLE = 0.002
+_HOURS = {
+    "worker_hours": "worker_seconds_total",
+    "starting_hours": "starting_seconds_total",
+    "idle_hours": "idle_seconds_total",
+    "cpu_core_hours": "requested_cpu_core_seconds_total",
+    "memory_gib_hours": "requested_memory_byte_seconds_total",
+    "gpu_hours": "requested_gpu_seconds_total",
+}
+_COUNTS = {
+    "failed_pods": ("failed_pods_total",),
+    "evicted_pods": ("evicted_pods_total",),
+    "interrupted_pods": ("interrupted_pods_total",),
+    "deadlines_met": ("deadlines_total", 'outcome="met"'),
+    "deadlines_missed": ("deadlines_total", 'outcome="missed"'),
+}
+# Workers are wanted and do not come, or come and do nothing.
+STALLS = (
+    Reason.STALLED,
+    Reason.PODS_NOT_CREATED,
+    Reason.UNSCHEDULABLE,
+    Reason.PODS_FAILING,
+    Reason.PODS_NOT_STARTING,
+    Reason.SIDECAR_RUNNING,
+    Reason.FAILURE_BACKOFF,
+    Reason.AWAITING_TERMINATION,
+    Reason.WAITING_FOR_QUOTA,
+    Reason.WORKERS_FAILING,
+    Reason.WORKERS_EXITING,
+    Reason.NO_PROGRESS,
+    Reason.SUSPENDED,
+    Reason.SEALED_WITH_BACKLOG,
+    Reason.FINISHED_WITH_BACKLOG,
+    Reason.WRITE_FAILED,
+)
+
+
+class Held(Struct):
+    """The time for which one thing held a target back, and the part in which its wait goal was missed."""
+
+    seconds: float = 0.0
+    goal_missed_seconds: float = 0.0
+
+
+class TargetFigures(Struct):
+    """One target's period. A figure is None if nothing was exported for it."""
+
+    namespace: str
+    kind: str
+    name: str
+    policies: list[str] = []
+    dry_run: bool = False
+    max: int | None = None
+    worker_hours: float = 0.0
+    starting_hours: float = 0.0
+    idle_hours: float | None = None
+    cpu_core_hours: float | None = None
+    memory_gib_hours: float | None = None
+    gpu_hours: float | None = None
+    worst_wait: float | None = None
+    typical_wait: float | None = None
+    wait_source: str | None = None
+    max_wait: float | None = None
+    within_goal: float | None = None  # The share of the time with data.
+    goal_missed_seconds: float | None = None
+    deadlines_met: int = 0
+    deadlines_missed: int = 0
+    failed_pods: int = 0
+    evicted_pods: int = 0
+    interrupted_pods: int = 0
+    held_back: dict[str, Held] = field(default_factory=dict)
+    conditions: dict[str, float] = field(default_factory=dict)  # The seconds for which each stood.
+    advice: list[str] = []
+
+    @property
+    def key(self) -> TargetKey:
+        return TargetKey(self.namespace, self.kind, self.name)
+
+    def share(self, hours: float | None) -> float | None:
+        return min(hours / self.worker_hours, 1.0) if hours is not None and self.worker_hours else None
+
+
+class Report(Struct):
+    """What `report --json` prints. The dearest target comes first."""
+
+    version: int
+    start: float
+    end: float
+    gaps: list[Gap]
+    targets: list[TargetFigures]
+
+
+async def read_report(store: Store, scope: Scope, start: float, end: float) -> Report:
+    period = max(math.ceil(end - start), 1)
+    coverage = await coverage_of(store, start, end)
+    if not coverage.has_leader:
+        seen = "only standbys" if coverage.gaps[0].standby_scraped else "no sample of the controller"
+        raise CommandError(
+            f"the controller is not being scraped: Prometheus at {store.address} has {seen} for that period; "
+            + HOW_TO_SCRAPE
+        )
+    if not coverage.has_totals:
+        raise CommandError("the controller of that period was older than 0.3, and exported no costs or waits")
+    step = max(period // _STEPS, 1)
+    figures = await _read_targets(store, scope, period, step, end)
+    queries = _queries(scope, period, step, start)
+    found = await together({name: store.by_target(query, end) for name, query in queries.items()})
+    for seam in coverage.seams:
+        if abs(seam.seconds) > _NEGLIGIBLE * period:
+            await _mend(store, scope, seam, found)
+    for key in found["worker_hours"].keys() - figures.keys():  # It came and went between two scrapes.
+        figures[key] = TargetFigures(*key)
+    for key, target in figures.items():
+        _fill(target, {name: values[key] for name, values in found.items() if key in values}, step, period)
+    targets = [target for key, target in sorted(figures.items()) if scope.holds(key)]
+    return Report(REPORT_VERSION, start, end, coverage.gaps, sorted(targets, key=lambda t: -t.worker_hours))
+
+
+async def _read_targets(
+    store: Store, scope: Scope, period: int, step: int, end: float
+) -> dict[TargetKey, TargetFigures]:
+    conditions = f"max by ({BY_TARGET}, reason) ({scope.series('condition')})"
+    info, age = scope.series("target_info"), scope.series("oldest_item_age_seconds")
+    queries = {
+        "info": f"count by ({BY_TARGET}, policy, dry_run) (count_over_time({info}[{period}s]))",
+        "waits": f"max by ({BY_TARGET}, source) (max_over_time({age}[{period}s]))",
+        "conditions": f"count_over_time(({conditions})[{period}s:{step}s])",
+    }
+    found = await together({name: store.at(query, end) for name, query in queries.items()})
+    figures: dict[TargetKey, TargetFigures] = {}
+    for name, rows in found.items():
+        for labels, value in sorted(rows, key=lambda row: row[1]):
+            target = figures.setdefault(TargetKey.of(labels), TargetFigures(*TargetKey.of(labels)))
+            if name == "info":
+                target.policies = sorted({*target.policies, labels.get("policy", "")})
+                target.dry_run |= labels.get("dry_run") == "true"
+            elif name == "waits":  # The worst comes last.
+                target.worst_wait, target.wait_source = value, labels.get("source")
+            else:
+                target.conditions[labels.get("reason", "")] = min(value * step, period)
+    return figures
+
+
+def _queries(scope: Scope, period: int, step: int, start: float) -> dict[str, str]:
+    age = scope.once("oldest_item_age_seconds")
+    late = f"({age} > {scope.once('max_wait_seconds')})"
+    counters = {name: (metric,) for name, metric in _HOURS.items()} | _COUNTS
+    counters |= {"goal": ("wait_goal_seconds_total",), "missed": ("wait_goal_missed_seconds_total",)}
+    queries = {name: _gained(scope.series(*series), period, start) for name, series in counters.items()}
+    queries["typical_wait"] = f"quantile_over_time(0.5, ({age} > 0)[{period}s:{step}s])"
+    for name, metric in (("max_wait", "max_wait_seconds"), ("max", "max_workers")):
+        queries[name] = f"max by ({BY_TARGET}) (last_over_time({scope.series(metric)}[{period}s]))"
+    for cause, holds in _causes(scope).items():
+        queries[f"held {cause}"] = f"count_over_time(({holds})[{period}s:{step}s])"
+        queries[f"late {cause}"] = f"count_over_time((({holds}) and {late})[{period}s:{step}s])"
+    return queries
+
+
+def _causes(scope: Scope) -> dict[str, str]:
+    """For each thing that can hold a target back, the query that has a series while it does."""
+
+    def among(metric: str, reasons: Iterable[Reason]) -> str:
+        return scope.once(metric, f'reason=~"{"|".join(reasons)}"')
+
+    def while_items_wait(query: str) -> str:
+        return f"({query}) unless {scope.once('queue_depth')} == 0"
+
+    # A deadline asks for no more than max.
+    hurried = (
+        f"{among('condition', [Reason.DEADLINE_AT_RISK])} or {among('reason', [Reason.DEADLINE_PASSED])}"
+    )
+    full = f"{scope.once('desired_workers')} >= {scope.once('max_workers')} and ({hurried})"
+    shared = (Reason.BUDGET_SHARE, Reason.BUDGET_WAITING, Reason.BUDGET_BELOW_MIN)
+    short = f"{scope.once('wanted_workers')} > {scope.once('budget_share_workers')}"
+    # Without a budget, turns are taken at max.
+    turns, budgeted = among("reason", [Reason.AWAITING_TURN]), scope.once("budget_share_workers")
+    at_max = among("reason", [Reason.AT_MAX, Reason.AT_MAX_PER_QUEUE])
+    return {
+        "max": while_items_wait(f"{at_max} or ({full}) or ({turns} unless {budgeted})"),
+        "budget": while_items_wait(f"{among('reason', shared)} or {short} or ({turns} and {budgeted})"),
+        "missing_data": f"{scope.once('data_missing')} == 1",
+        "stall": while_items_wait(among("condition", STALLS)),
+        "pause": while_items_wait(among("reason", [Reason.PAUSED, Reason.SCALE_UP_PAUSED, Reason.PINNED])),
+    }
+
+
+def _gained(counter: str, period: int, start: float) -> str:
+    """Over all leaders. `increase` alone would miss first samples, and guess at the ends."""
+    within, before = f"{counter}[{period}s]", f"{counter}[{_LOOKBACK}s] offset {period}s"
+    latest, restarted = (
+        f"last_over_time({within})",
+        f"resets({counter}[{period + _LOOKBACK}s]) > resets({before})",
+    )
+    # Otherwise scraping began in the period, and the first sample holds all that came before.
+    is_new = (
+        f"last_over_time({LEADER}[{_LOOKBACK}s] offset {period}s) "
+        f"or max_over_time({COUNTING_SINCE}[{period}s]) >= {start - _TAKEOVER:.0f}"
+    )
+    cases = (
+        f"increase({within}) and resets({within}) > 0",
+        f"({latest} - last_over_time({before})) unless {restarted}",
+        f"{latest} and ignoring ({BY_TARGET}, policy, outcome) ({is_new})",
+        f"{latest} - min_over_time({within})",
+    )
+    # A replica may be scraped by two jobs.
+    return f"sum by ({BY_TARGET}) (max by ({BY_TARGET}, policy, instance) (({') or ('.join(cases)})))"
+
+
+async def _mend(store: Store, scope: Scope, seam: Seam, found: dict[str, dict[TargetKey, float]]) -> None:
+    """What a leader counted after its last scrape went with it, so its last rates stand in for that."""
+    counters = {
+        name: scope.series(each, f"instance={json.dumps(seam.instance)}") for name, each in _HOURS.items()
+    }
+    queries = {
+        name: f"max by ({BY_TARGET}) (irate({each}[3m]) and {each})" for name, each in counters.items()
+    }
+    rates = await together({name: store.by_target(query, seam.at + 0.01) for name, query in queries.items()})
+    for name, of_targets in rates.items():
+        totals = found[name] = defaultdict(float, found[name])
+        for key, rate in of_targets.items():
+            totals[key] = max(totals[key] + rate * seam.seconds, 0.0)
+
+
+def _fill(target: TargetFigures, values: dict[str, float], step: int, period: int) -> None:
+    for name in _HOURS.keys() & values.keys():
+        setattr(target, name, values[name] / 3600 / (2**30 if name == "memory_gib_hours" else 1))
+    for name in {*_COUNTS, "max"} & values.keys():
+        setattr(target, name, round(values[name]))
+    target.max_wait = values.get("max_wait")
+    target.typical_wait = values.get("typical_wait", None if target.worst_wait != 0 else 0.0)
+    if judged := values.get("goal"):
+        target.goal_missed_seconds = min(values.get("missed", 0.0), judged)
+        target.within_goal = 1 - target.goal_missed_seconds / judged
+    for cause in CAUSES:
+        held, late = (min(values.get(f"{which} {cause}", 0) * step, period) for which in ("held", "late"))
+        target.held_back[cause] = Held(held, late)

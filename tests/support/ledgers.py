@@ -1,0 +1,16 @@
+"""What the node's ledger says of cost and waits, to hold the metrics against."""
+
+
+def seconds_on_node(pods, start, end, until=lambda pod: pod.released):
+    spans = ((pod.bound, min(filter(None, (until(pod), pod.released, end)))) for pod in pods if pod.bound)
+    return sum(max(min(last, end) - max(first, start), 0) for first, last in spans)
+
+
+def oldest_age(items, at):
+    waiting = (item.arrival for item in items if item.arrival <= at < (item.started or float("inf")))
+    return at - min(waiting, default=at)
+
+
+def eviction(name):
+    """The body for `pods/NAME/eviction`, as a node's drain sends it."""
+    return {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
