@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from autoscaler.core.budget.allocation import within_share
+from autoscaler.core.budget.at_risk import weigh_risk
+from autoscaler.core.budget.charges import with_pace
 from autoscaler.core.budget.ledger import Account, Ledger, open_accounts, reserve, usable_share
 from autoscaler.core.budget.shortfall import report_shortfall
 from autoscaler.core.demand.demands import begin, find_demands
@@ -50,7 +52,8 @@ def decide(
     observation = replace(observation, targets=tuple(able))
     observation, own_pods = without_gone_pods(policy, observation, history.learned.own_pods)
     learned = learn(policy, history.learned, observation, own_pods, now.stamp)
-    find_demands(policy, observation, learned, drafts, now)
+    shared = [d for way, d in zip(ways, drafts, strict=True) if not way.find_own_demand(d, learned, decide)]
+    find_demands(policy, observation, learned, shared, now)
 
     due = [(way, draft) for way, draft in zip(ways, drafts, strict=True) if not draft.target.in_flux]
     for way, draft in due:
@@ -92,7 +95,12 @@ def _share_budget(
     now: Now,
 ) -> dict[str, Account]:
     """A draft that is left without a share waits for the budget's next division."""
-    charges = [(draft, way.charge(draft)) for way, draft in due]
+    charges = []
+    for way, draft in due:
+        if policy.budget is not None and policy.budget.raised_priority is not None:
+            account = ledger.accounts.get(draft.target.uid)
+            weigh_risk(policy, observation, learned, draft, account.share if account else None, now)
+        charges.append((draft, with_pace(way.charge(draft), policy, learned, draft, now)))
     accounts = open_accounts(policy, ledger, charges, now, observation.controller_lag)
     for draft, charge in charges:
         draft.share = usable_share(accounts.get(draft.target.uid) or ledger.accounts[draft.target.uid])
@@ -127,7 +135,7 @@ def _step(policy: Policy, way: Way, draft: Draft, learned: Learned, limit: float
         draft.deadline,
         draft.needs,
         now.wall_offset,
-        oldest_item(learned, draft.queue),
+        draft.oldest or oldest_item(learned, draft.queue),
         oldest_of_each(learned, draft.queue) if policy.queues else None,
     )
 

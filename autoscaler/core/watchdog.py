@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from autoscaler.core.budget.turns import TURN
 from autoscaler.core.goals.wording import span
 from autoscaler.core.model.decision import Step
 from autoscaler.core.model.draft import Draft
@@ -30,7 +31,7 @@ _BESIDE_THE_POINT = frozenset(
 def watch_progress(policy: Policy, draft: Draft, wanted: int, start_limit: float, now: Now) -> None:
     """`wanted` is from before the budget. `start_limit` is the longest that a start should take."""
     history, workers = draft.history, draft.target.workers
-    due = _workers_due(draft, wanted)
+    due, turned_at = _workers_due(draft, wanted), draft.share.turned_at if draft.share else None
     if due <= workers.running or policy.dry_run or not _items_wait(draft) or _is_explained(draft):
         if history.stalled_since is not None:
             draft.history = replace(history, stalled_since=None)
@@ -40,12 +41,14 @@ def watch_progress(policy: Policy, draft: Draft, wanted: int, start_limit: float
             now.stamp if history.stalled_since is None else history.stalled_since,
             *workers.running_since[-1:],
             *(end.began or end.at for end in workers.finishes[-1:]),
+            turned_at or 0.0,  # While the others take their turns, its own draws nearer.
         )
     )
     if since != history.stalled_since:
         draft.history = replace(history, stalled_since=since)
     is_on_its_way = workers.active + workers.held > workers.running
     patience = PATIENCE + (start_limit if is_on_its_way or not wanted else 0.0)
+    patience += 0.0 if turned_at is None else TURN
     if not now.reached(since + patience):
         return
     last = draft.stages[-1]
@@ -67,6 +70,8 @@ def _workers_due(draft: Draft, wanted: int) -> int:
         return {Reason.PAUSED: size, Reason.SUSPENDED: max(size, 1)}.get(last.reason, 0)
     if not wanted:  # A sample that never moves on can make every item look taken.
         return int(last.step is Step.SURPLUS)
+    if draft.can_yield_for is not None and share is not None:
+        return share.granted
     # A part of a budget is a limit like max, but none at all is a stall.
     return min(wanted, share.entitled) if share is not None and share.entitled else wanted
 

@@ -39,3 +39,45 @@ def test_a_cron_job_can_be_a_template(goal):
 )
 def test_what_makes_no_sense_with_launch_is_refused(changes, field):
     assert [error.field for error in parsed(**changes).errors] == [field]
+
+
+def each(more="", queue="each: customer", target="{kind: CronJob, name: render, launch: true}"):
+    text = f"target: {target}\nqueue: {{depth: d, inFlight: f, {queue}}}\ngoal: {{itemsPerWorker: 1}}\n"
+    return parse_file(f"{text}max: 5\n{more}", "p.yaml").policies[0]
+
+
+@pytest.mark.parametrize(
+    ("changes", "field"),
+    [
+        ({"target": "{kind: CronJob, name: render}"}, "queue.each"),
+        ({"target": "{kind: CronJob, selector: a=b, launch: true}"}, "target.selector"),
+        ({"queue": "each: 'a b'"}, "queue.each"),
+        ({"queue": "each: a, seriesLabel: b"}, "queue.seriesLabel"),
+        ({"queue": "", "more": "maxPerQueue: 2"}, "maxPerQueue"),
+        ({"more": "maxPerQueue: 0"}, "maxPerQueue"),
+        ({"more": "min: 1"}, "min"),
+        ({"more": "spare: 1"}, "spare"),
+        ({"more": "schedule: [{cron: '@daily', duration: 1h, min: 1}]"}, "schedule.0.min"),
+        ({"more": "fallback: {after: 1m, workers: 1}"}, "fallback"),
+        ({"more": "budget: {name: a, priority: 2, priorityWhenAtRisk: 1}"}, "budget.priorityWhenAtRisk"),
+    ],
+)
+def test_what_makes_no_sense_for_a_queue_of_each_is_refused(changes, field):
+    assert [error.field for error in each(**changes).errors] == [field]
+
+
+@pytest.mark.parametrize(
+    ("changes", "fields"),
+    [
+        ({"more": "min: 0\nmaxPerQueue: 5"}, []),
+        ({"more": "maxPerQueue: 6"}, ["maxPerQueue"]),
+        ({"more": "worker: {lifetime: long-lived}"}, ["worker.lifetime"]),
+        ({"more": "worker: {lifetime: long-lived}\nmaxPerQueue: 5"}, ["worker.lifetime"]),
+        ({"more": "worker: {lifetime: long-lived}\nmaxPerQueue: 2"}, []),
+        ({"queue": "", "more": "worker: {lifetime: long-lived}\nbudget: {name: a}"}, ["worker.lifetime"]),
+        ({"more": "budget: {name: a, priorityWhenAtRisk: 1}"}, ["budget.priorityWhenAtRisk"]),
+    ],
+)
+def test_places_that_would_never_come_back_draw_a_warning(changes, fields):
+    found = each(**changes)
+    assert (found.errors, [warning.field for warning in found.warnings]) == ((), fields)

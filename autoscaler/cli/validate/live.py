@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import typer
 
-from autoscaler.core.model.readings import Missing, QueryResult, QueryRound
+from autoscaler.core.model.readings import Missing, QueryResult, QueryRound, Reading
 from autoscaler.core.model.reasons import Reason
 from autoscaler.policy import NamedQueueSpec, OnMissingSeries, OperatorConfig, Parsed, Problem, QueueSpec
 from autoscaler.prometheus import PrometheusClient, Source
@@ -87,14 +87,20 @@ def _judge(queue: QueueSpec, named: dict[str, QueryResult]) -> Iterator[Problem]
         else None
     )
     found: dict[Missing, bool] = {}
-    for key in sorted(keys) if keys else [None]:
-        reading = answers.reading(key)
+    readings = [(key, answers.reading(key)) for key in (sorted(keys) if keys else [None])]
+    if isinstance(total := readings[0][1], Reading):
+        readings += (total.busy_queues or {}).items()
+    for key, reading in readings:
         if isinstance(reading, Missing):
             found[reading] = True
         elif reading.gap is not None:
             # Figures that the workers export are absent while none runs.
             found[reading.gap] = reading.gap.reason is not Reason.NO_SERIES
-        elif reading.depth and isinstance(age := answers.oldest_age(key), Missing):
+        elif (
+            reading.depth
+            and reading.busy_queues is None
+            and isinstance(age := answers.oldest_age(key), Missing)
+        ):
             found[age] = False  # The controller goes by its own estimate then.
     for missing, is_error in found.items():
         field, _, detail = missing.detail.partition(" ")

@@ -19,6 +19,7 @@ from autoscaler.telemetry.reports import BudgetReport
 GATHER = 0.1
 LONGEST_GATHER = 2.0
 _LOOK_AGAIN = 0.5  # While holdings are unknown, departed pods remain, or no queue can be decided.
+_LOOK_AT_TURNS = 5.0
 _SHOWN_PROBLEMS = 20
 _REMOVED = BudgetConfig.model_construct(limit=0.0, namespaces={})
 
@@ -28,6 +29,11 @@ PolicyProblem = Callable[[Terms], BudgetProblem | None]
 def places_seen(workload: Workload) -> int:
     pods = len(workload.pods.admitted()) if workload.pods and workload.pods_are_known else None
     return places_before_demand(workload.size or 0, workload.job, pods, fills_itself=not workload.gated)
+
+
+def _is_news(old: Account | None, new: Account) -> bool:
+    """Whether its target might now decide otherwise."""
+    return old is None or old.is_stale or old.share != new.share
 
 
 class Claimant(Protocol):
@@ -133,15 +139,18 @@ class Budget:
 
     def enter(self, ledger: Ledger, accounts: Mapping[str, Account], by: Claimant, began: float) -> None:
         """Take in what a pass made of `ledger`."""
+        moved = [uid for uid, account in accounts.items() if _is_news(self._accounts.get(uid), account)]
         self._accounts.update(accounts)
         if ledger.divide:
             now = self._services.clock.now()
             self.is_due, self._gathering_since, self._spent = False, None, now - began
             self._timer.cancel()
-            for claimant in {self._members[uid].claimant for uid in accounts} - {by}:
+            for claimant in {self._members[uid].claimant for uid in moved} - {by}:
                 claimant.enqueue(urgent=True)
             if ledger.unaccounted or ledger.unseen:
                 self._timer.set(now + max(_LOOK_AGAIN, 10 * self._spent))
+            elif any(account.service for account in self._accounts.values()):
+                self._timer.set(now + max(_LOOK_AT_TURNS, 10 * self._spent))
         if any(account.is_stale for account in accounts.values()):
             self.changed()
 

@@ -21,6 +21,9 @@ from autoscaler.policy import Policy
 # A queue of thousands rests between passes, so that its pods' events cannot take the whole core.
 _MANY_TARGETS = 20
 _REST_PER_TARGET = 0.0005
+_LONGEST_REST_FOR_QUEUES = (
+    1.0  # Those of `queue.each` count as targets, but their places stand empty meanwhile.
+)
 
 
 class QueueMemory(NamedTuple):
@@ -166,6 +169,9 @@ class Reconciler:
             relevant = [state for state in states if not state.is_over]
             self._rest_until = now + _REST_PER_TARGET * max(len(relevant) - _MANY_TARGETS, 0)
             states = states if self._on_tick or not relevant else relevant
+        elif isinstance(self._reading, Reading) and self._reading.busy_queues:
+            rest = _REST_PER_TARGET * (len(self._reading.busy_queues) - _MANY_TARGETS)
+            self._rest_until = now + min(rest, _LONGEST_REST_FOR_QUEUES)
         for state in states:
             state.catch_up(now)
         must_divide = self._budget is not None and self._budget.is_due

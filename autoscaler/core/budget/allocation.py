@@ -5,10 +5,11 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from autoscaler.core.budget.fairness import Claim, fair_shares
+from autoscaler.core.budget.turns import Party, share_out
+from autoscaler.core.goals.wording import span
+from autoscaler.core.model.allotment import Allotment
 from autoscaler.core.model.decision import Share, Stage, Step
 from autoscaler.core.model.draft import Draft
 from autoscaler.core.model.reasons import Reason
@@ -21,25 +22,18 @@ NamespaceLimits = Mapping[str, float]
 _NO_LIMITS: NamespaceLimits = {}
 
 
-class BudgetRequest(Struct, frozen=True, gc=False):
+class BudgetRequest(Party, frozen=True, gc=False):
     """One target's claim, in workers."""
 
-    wanted: int
-    places: int  # What it may run without asking: its size, or its pods if they are more.
-    terminating: int = 0
-    minimum: int = 0
-    cost: float = 1.0
     priority: float = 0
-    weight: float = 1.0
     fixed: bool = False  # It keeps what it holds, and gets more only of what nobody else wants.
     dry_run: bool = False
     seniority: tuple[float, str] = (0.0, "")  # The older target wins a tie.
     namespace: str = ""
-    kept: int = 0  # The places that it is due whatever the others want, as it may not shrink.
-
-    @property
-    def held(self) -> int:
-        return self.places + self.terminating
+    most: int = 0  # That it may ever want.
+    frees_within: float = 0.0  # The seconds that it takes to give a place back.
+    priority_at_risk: float | None = None
+    at_risk: int = 0  # The workers that have that priority now.
 
 
 class _Allowance:
@@ -64,35 +58,62 @@ def units_used(requests: Sequence[BudgetRequest], limits: NamespaceLimits) -> fl
 
 def allocate(
     limit: float, requests: Sequence[BudgetRequest], limits: NamespaceLimits = _NO_LIMITS
-) -> list[Share]:
-    real = _with_leftovers(limit, [request for request in requests if not request.dry_run], limits)
+) -> list[Allotment]:
+    real = _in_parts(limit, [request for request in requests if not request.dry_run], limits)
     if len(real) == len(requests):
         return real
     # A dry run is shown what it would get. The others' shares are made without it.
-    imagined, others = _with_leftovers(limit, requests, limits), iter(real)
+    imagined, others = _in_parts(limit, requests, limits), iter(real)
     return [imagined[i] if request.dry_run else next(others) for i, request in enumerate(requests)]
 
 
-def _with_leftovers(limit: float, requests: Sequence[BudgetRequest], limits: NamespaceLimits) -> list[Share]:
-    wishes = {
-        index: BudgetRequest(r.wanted - r.places, 0, cost=r.cost, priority=LAST, namespace=r.namespace)
-        for index, r in enumerate(requests)
-        if r.fixed and r.wanted > r.places
-    }
-    shares = _within_limits(limit, [*requests, *wishes.values()], limits)
-    for index, more in zip(wishes, shares[len(requests) :], strict=True):
-        own = shares[index]
-        shares[index] = Share(own.entitled + more.entitled, own.granted + more.granted, own.held, more.cause)
+def _in_parts(limit: float, requests: Sequence[BudgetRequest], limits: NamespaceLimits) -> list[Allotment]:
+    """A request has a second part at another priority if it is fixed and wants more, or if it is at risk."""
+    firsts, seconds = list(requests), {}
+    for index, r in enumerate(requests):
+        if r.fixed and r.wanted > r.places:
+            seconds[index] = BudgetRequest(
+                r.wanted - r.places, 0, cost=r.cost, priority=LAST, namespace=r.namespace
+            )
+        elif r.at_risk and r.priority_at_risk is not None and not r.fixed:
+            n = r.at_risk
+            places, minimum, kept = min(r.places, n), min(r.minimum, n), min(r.kept, n)
+            seconds[index] = replace(
+                r,
+                wanted=n,
+                places=places,
+                terminating=0,
+                minimum=minimum,
+                kept=kept,
+                priority=r.priority_at_risk,
+            )
+            firsts[index] = replace(
+                r,
+                wanted=r.wanted - n,
+                places=r.places - places,
+                minimum=r.minimum - minimum,
+                kept=r.kept - kept,
+            )
+    shares = _within_limits(limit, [*firsts, *seconds.values()], limits)
+    for index, second in zip(seconds, shares[len(requests) :], strict=True):
+        first = shares[index]
+        shares[index] = Allotment(
+            first.entitled + second.entitled,
+            first.granted + second.granted,
+            requests[index].held,
+            second.cause or first.cause,
+            exact=first.granted if requests[index].fixed else first.exact + second.exact,
+        )
     return shares[: len(requests)]
 
 
-def _within_limits(limit: float, requests: list[BudgetRequest], limits: NamespaceLimits) -> list[Share]:
+def _within_limits(limit: float, requests: list[BudgetRequest], limits: NamespaceLimits) -> list[Allotment]:
     """A namespace first divides its own limit, by the same rules. Its targets then ask for no more."""
     limited = defaultdict(list)
     for index, request in enumerate(requests):
         if request.namespace in limits:
             limited[request.namespace].append(index)
-    at_home: dict[int, Share] = {}
+    at_home: dict[int, Allotment] = {}
     for namespace, indexes in limited.items():
         own = _by_priority(limits[namespace], [requests[index] for index in indexes], _NO_LIMITS, {})
         at_home.update(zip(indexes, own, strict=True))
@@ -105,59 +126,52 @@ def _within_limits(limit: float, requests: list[BudgetRequest], limits: Namespac
         if shares[index].granted == share.granted < requests[index].wanted:
             cause = f"its namespace's limit is {limits[requests[index].namespace]:g}"
             shares[index] = replace(shares[index], cause=cause)
+        if shares[index].exact >= share.entitled:  # Its turns are those within its namespace.
+            found = shares[index]
+            shares[index] = replace(share, entitled=found.entitled, granted=found.granted, cause=found.cause)
     return shares
 
 
 def _by_priority(
     limit: float, requests: Sequence[BudgetRequest], limits: NamespaceLimits, at_home: Mapping[int, Share]
-) -> list[Share]:
-    shares = [Share(request.places, request.places, request.held) for request in requests]
-    # What each is due depends only on what all want, so it does not flap as pods come and go.
+) -> list[Allotment]:
+    shares = [Allotment(request.places, request.places, request.held) for request in requests]
+    # What each is due depends only on what all want and on whose turn it is, so it does not flap.
     undivided, dues = limit, _Allowance(limits)
     holdings = _Allowance(limits)
     free = limit - sum(holdings.charge(request, request.held) for request in requests)
+    is_clogged = any(request.standing.is_slow for request in requests)
     ranked = sorted(range(len(requests)), key=lambda i: -requests[i].priority)
     for _, group in groupby(ranked, key=lambda i: requests[i].priority):
         tier = list(group)
         undivided -= sum(dues.charge(requests[i], requests[i].held) for i in tier if requests[i].fixed)
         indexes = [i for i in tier if not requests[i].fixed]
         peers = [requests[i] for i in indexes]
-        due = _entitlements(undivided, peers)
-        claims = [
-            Claim(
-                min(p.places, n),
-                min(n, at_home[i].granted) if i in at_home else n,
-                p.cost,
-                p.weight,
-                p.places,
-            )
-            for i, p, n in zip(indexes, peers, due, strict=True)
-        ]
-        granted = fair_shares(max(free, 0) + sum(claim.low * claim.cost for claim in claims), claims)
-        for index, peer, entitled, grant in zip(indexes, peers, due, granted, strict=True):
-            shares[index] = Share(entitled, grant, peer.held)
-            undivided -= dues.charge(peer, entitled)
+        at_most = [at_home[i].granted if i in at_home else requests[i].wanted for i in indexes]
+        dealt = share_out(undivided, free, peers, is_clogged=is_clogged, at_most=at_most)
+        for index, peer, share in zip(indexes, peers, dealt, strict=True):
+            shares[index] = share
+            undivided -= dues.charge(peer, share.entitled)
             # Places still owed to this priority are kept from the lower ones as they come free.
-            free -= holdings.charge(peer, max(entitled - peer.places, 0))
+            free -= holdings.charge(peer, max(share.entitled - peer.places, 0))
     return shares
 
 
-def _entitlements(total: float, peers: Sequence[BudgetRequest]) -> list[int]:
-    total = max(total, 0)
-    minimums = fair_shares(
-        total, [Claim(p.kept, max(p.minimum, p.kept), p.cost, p.weight, p.places) for p in peers]
-    )
-    claims = [
-        Claim(low, p.wanted, p.cost, p.weight, p.places) for low, p in zip(minimums, peers, strict=True)
-    ]
-    return fair_shares(total, claims)
-
-
-def within_share(policy: Policy, draft: Draft, share: Share) -> Stage | None:
-    wanted, claim = draft.workers, policy.budget
-    if claim is None or wanted <= share.granted:
+def within_share(policy: Policy, draft: Draft, share: Allotment) -> Stage | None:
+    wanted, claim, risk = draft.workers, policy.budget, draft.history.risk
+    if claim is None:
         return None
-    if share.granted < share.entitled:
+    raised = f"{risk.workers} have priority {claim.priority_when_at_risk} for the deadline" if risk else ""
+    if wanted <= share.granted:
+        return (
+            Stage(Step.BUDGET, wanted, Reason.PRIORITY_RAISED, f"of {wanted} workers, {raised}")
+            if risk
+            else None
+        )
+    if share.awaits_turn and not share.granted and not draft.bounds.min:
+        reason = Reason.AWAITING_TURN
+        message = f"{wanted} wanted; budget {claim.name} has too few places for all, so they take turns"
+    elif share.granted < share.entitled:
         reason = Reason.BUDGET_WAITING
         message = f"due {share.entitled} of budget {claim.name}; waiting for other pods to end"
     elif share.granted < min(draft.bounds.min, wanted):
@@ -166,4 +180,6 @@ def within_share(policy: Policy, draft: Draft, share: Share) -> Stage | None:
     else:
         reason = Reason.BUDGET_SHARE
         message = f"{wanted} wanted; its share of budget {claim.name} is {share.granted}"
-    return Stage(Step.BUDGET, share.granted, reason, f"{message}; {share.cause}" if share.cause else message)
+    if draft.can_yield_for is not None:
+        raised = f"its deadline lets it yield for about {span(draft.can_yield_for)} more"
+    return Stage(Step.BUDGET, share.granted, reason, "; ".join(filter(None, (message, share.cause, raised))))

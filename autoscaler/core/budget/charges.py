@@ -1,15 +1,25 @@
 """What a target, or what is left of one, is charged against a budget."""
 
+import math
+
 from msgspec import Struct
+from msgspec.structs import replace
 
 from autoscaler.core.budget.allocation import LAST, BudgetRequest
 from autoscaler.core.budget.terms import Terms
+from autoscaler.core.budget.turns import TURN
+from autoscaler.core.goals.estimates.learning import Learned
 from autoscaler.core.model.draft import Draft
 from autoscaler.core.model.job_controller import BATCH_PERIOD, FILLED_WITHIN
-from autoscaler.core.model.observation import JobFacts, JobPhase, Target
+from autoscaler.core.model.now import Now
+from autoscaler.core.model.observation import JobFacts, JobPhase, Target, is_one_item
+from autoscaler.policy import Mode, Policy
 
 # A policy and its Job are often deleted moments apart. Pods that outlast this are no longer our concern.
 DEPARTED_FOR = 30.0
+# A turn lasts long enough that starting its workers is a small part of it.
+STARTS_IN_A_TURN = 10
+LONG_ITEM = 1.5  # Times the usual.
 
 
 class Charge(Struct, frozen=True, gc=False):
@@ -21,6 +31,8 @@ class Charge(Struct, frozen=True, gc=False):
     filled_to: int | None
     fixed: bool  # It is left alone, so it keeps what it holds.
     ever_resized: bool
+    turn: float = math.inf  # As in `Party`.
+    frees_within: float = 0.0
 
 
 class FormerSize(Struct, frozen=True, gc=False):
@@ -67,7 +79,28 @@ def request_of(draft: Draft, charge: Charge, terms: Terms, set_aside: int) -> Bu
         seniority=(target.created_at, target.uid),
         kept=0 if draft.bounds.least is None else min(places, wanted),
         namespace=terms.namespace,
+        turn=charge.turn,
+        most=draft.bounds.max,
+        frees_within=charge.frees_within,
+        priority_at_risk=terms.priority_at_risk,
+        at_risk=min(draft.history.risk.workers, wanted) if draft.history.risk else 0,
     )
+
+
+def with_pace(charge: Charge, policy: Policy, learned: Learned, draft: Draft, now: Now) -> Charge:
+    """How soon the target can give a place back, and how often it may be asked to."""
+    if policy.mode is Mode.IMMEDIATE or charge.fixed:
+        return charge
+    turn = 0.0 if charge.filled_to is None else max(TURN, _roughly(STARTS_IN_A_TURN * learned.startup))
+    # Until an item has been timed, it takes at least as long as the oldest has so far.
+    first = draft.target.workers.running_since[:1] if is_one_item(policy, draft.target) else ()
+    takes = learned.item_duration or (now.stamp - first[0] if first else 0.0)
+    return replace(charge, turn=turn, frees_within=_roughly(LONG_ITEM * takes + learned.startup))
+
+
+def _roughly(seconds: float) -> float:
+    """Rounded up, since each change of a request has the budget divided again."""
+    return 1.5 ** math.ceil(math.log(max(seconds, 1.0), 1.5))
 
 
 def places_before_demand(size: int, job: JobFacts, pods: int | None, *, fills_itself: bool) -> int:

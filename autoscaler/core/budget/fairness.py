@@ -18,6 +18,24 @@ class Claim(Struct, frozen=True, gc=False):
     holds: int = 0  # Breaks ties, so that an odd worker stays where it is.
 
 
+def exact_shares(total: float, claims: Sequence[Claim]) -> list[float]:
+    """As `fair_shares`, if workers could be split."""
+    # As the level rises, each claim takes units from where it leaves its low to where it meets its high.
+    bends = sorted(
+        (workers * claim.cost / claim.weight, slope)
+        for claim in claims
+        for workers, slope in ((claim.low, claim.weight), (claim.high, -claim.weight))
+    )
+    level = slope = 0.0
+    left = total - sum(claim.low * claim.cost for claim in claims)
+    for bend, change in bends:
+        if left <= 0 or (bend - level) * slope > left:
+            level += left / slope if left > 0 else 0.0
+            break
+        left, level, slope = left - (bend - level) * slope, bend, slope + change
+    return [max(min(level * claim.weight / claim.cost, claim.high), claim.low) for claim in claims]
+
+
 def fair_shares(total: float, claims: Sequence[Claim]) -> list[int]:
     """Workers for each claim. Beyond the lows, they cost at most `total` together."""
     total += ROUNDING

@@ -11,10 +11,12 @@ from msgspec.structs import replace
 
 from autoscaler.core.budget import charges
 from autoscaler.core.budget.allocation import LAST, BudgetRequest, NamespaceLimits, allocate
+from autoscaler.core.budget.at_risk import with_reach
 from autoscaler.core.budget.charges import Charge, FormerSize
 from autoscaler.core.budget.terms import Terms, stated_terms
+from autoscaler.core.budget.turns import TURN, Service, record_service
 from autoscaler.core.model.actions import Action
-from autoscaler.core.model.decision import Share
+from autoscaler.core.model.allotment import Allotment
 from autoscaler.core.model.draft import Draft
 from autoscaler.core.model.now import Now
 from autoscaler.policy import Policy
@@ -24,10 +26,11 @@ class Account(Struct, frozen=True, gc=False):
     """One target's latest request, and its share with the request that it was given for."""
 
     request: BudgetRequest
-    share: Share | None = None
+    share: Allotment | None = None
     shared_for: BudgetRequest | None = None
     size: int = 0  # What Kubernetes was filling, when we last looked.
     former: FormerSize | None = None
+    service: Service | None = None
 
     @property
     def is_stale(self) -> bool:
@@ -60,19 +63,36 @@ def open_accounts(
     if not ledger.divide:
         return changed
     everyone = sorted({**ledger.accounts, **changed}.items(), key=lambda item: item[1].request.seniority)
-    shares = _divide(ledger, [account.request for _, account in everyone])
-    divided = list(zip(everyone, shares, strict=False))
-    is_awaited = any(
-        share.granted < share.entitled and not each.request.dry_run for (_, each), share in divided
-    )
-    for (uid, account), share in divided:
-        if is_awaited and share.entitled < account.request.places:
-            share = replace(share, recalled=True)
-        if ledger.cause and not share.cause and share.granted < account.request.wanted:
-            share = replace(share, cause=ledger.cause)
-        if account.is_stale or account.share != share:
-            changed[uid] = replace(account, share=share, shared_for=account.request)
+    requests = [_with_standing(account, now) for _, account in everyone]
+    shares = _divide(ledger, requests)
+    real = [(r, share) for r, share in zip(requests, shares, strict=False) if not r.dry_run]
+    is_awaited = any(share.granted < share.entitled for _, share in real)
+    is_scarce = any(share.granted < request.wanted for request, share in real)
+    services = [
+        record_service(account.service, request, share, now.stamp, is_scarce=is_scarce)
+        for (_, account), request, share in zip(everyone, requests, shares, strict=False)
+    ]
+    turns = [each.held_since for each in services if each is not None and each.held_since is not None]
+    turned_at = max(turns) // (TURN / 2) * (TURN / 2) if turns else None  # Each change wakes all who wait.
+    for (uid, account), share, service in zip(everyone, shares, services, strict=False):
+        share = replace(
+            share,
+            cause=share.cause or (ledger.cause if share.granted < account.request.wanted else ""),
+            recalled=is_awaited and share.entitled < account.request.places,
+            exact=0.0,  # These have gone into its service, and change too often to wake it for.
+            drift=0.0,
+            turned_at=turned_at if share.awaits_turn else None,
+        )
+        if account.is_stale or (account.share, account.service) != (share, service):
+            changed[uid] = replace(account, share=share, shared_for=account.request, service=service)
     return changed
+
+
+def _with_standing(account: Account, now: Now) -> BudgetRequest:
+    request, service = account.request, account.service
+    return (
+        request if service is None else replace(request, standing=service.standing(request.places, now.stamp))
+    )
 
 
 def _updated(
@@ -89,11 +109,12 @@ def _updated(
     if charge.filled_to is None and old.share is not None:
         # Between a worker and its successor the place stays its own, as it would if Kubernetes filled it.
         leaving = max(target.workers.terminating - old.request.terminating, 0)
-        set_aside = max(set_aside, min(min(old.request.places, old.share.granted) - leaving, charge.wanted))
+        own = old.share.granted if old.share.own is None else old.share.own
+        set_aside = max(set_aside, min(min(old.request.places, own) - leaving, charge.wanted))
     return replace(old, request=charges.request_of(draft, charge, terms, set_aside), size=size, former=former)
 
 
-def _divide(ledger: Ledger, requests: list[BudgetRequest]) -> list[Share]:
+def _divide(ledger: Ledger, requests: list[BudgetRequest]) -> list[Allotment]:
     """A namespace that we cannot see may hold all of its limit or, if it has none, all that looks free."""
     if any(namespace not in ledger.limits for namespace in ledger.unseen):
         return [_kept(request) for request in requests]
@@ -101,10 +122,11 @@ def _divide(ledger: Ledger, requests: list[BudgetRequest]) -> list[Share]:
         BudgetRequest(0, 1, cost=ledger.limits[namespace], priority=LAST, fixed=True, namespace=namespace)
         for namespace in ledger.unseen
     ]
-    return allocate(ledger.limit, [*requests, *ledger.unaccounted, *presumed], ledger.limits)
+    everyone = [*requests, *ledger.unaccounted, *presumed]
+    return with_reach(allocate(ledger.limit, everyone, ledger.limits), ledger.limit, everyone, ledger.limits)
 
 
-def usable_share(account: Account) -> Share | None:
+def usable_share(account: Account) -> Allotment | None:
     """None if the target wants to grow, and must wait for the next division."""
     request, share, shared_for = account.request, account.share, account.shared_for
     if share is None or shared_for is None:
@@ -114,7 +136,11 @@ def usable_share(account: Account) -> Share | None:
     if request.fixed and request.wanted <= request.places:
         return _kept(request)
     kept = max(min(share.granted, request.places), request.kept)
-    if replace(request, places=shared_for.places, terminating=shared_for.terminating) == shared_for:
+    turn_is_over = share.own is not None and request.places < min(shared_for.places, share.granted)
+    if (
+        not turn_is_over
+        and replace(request, places=shared_for.places, terminating=shared_for.terminating) == shared_for
+    ):
         # Only its pods have changed. What it was granted is still set aside for it.
         leaving = max(request.terminating - shared_for.terminating, 0)
         return replace(share, granted=max(share.granted - leaving, kept), held=request.held)
@@ -127,6 +153,6 @@ def reserve(account: Account, actions: Sequence[Action]) -> Account:
     return replace(account, request=replace(account.request, places=places))
 
 
-def _kept(request: BudgetRequest) -> Share:
+def _kept(request: BudgetRequest) -> Allotment:
     """While it is unknown what is free, a target may keep its places and take no more."""
-    return Share(request.wanted, min(request.wanted, request.places), request.held)
+    return Allotment(request.wanted, min(request.wanted, request.places), request.held)

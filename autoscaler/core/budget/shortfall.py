@@ -26,11 +26,16 @@ def report_shortfall(
     work = work_left(policy, learned, observation, target, now.stamp)
     takes = None if work is None or (work.waiting and not workers) else work.seconds(workers)
     draft.eta = None if takes is None else now.stamp + now.wall_offset + takes
+    if draft.can_yield_for is not None:
+        return
     if draft.deadline is None or (left := now.left_until(draft.deadline)) <= 0:
         return
+    if draft.history.risk and (with_due := work and work.seconds(share.entitled)) and with_due <= left:
+        return  # The wait for those places is part of the plan.
     if (takes <= left) if takes is not None else workers > 0:
         return
     need = "" if takes is None else f", which need {span(takes)}"
-    advice = share.cause or "raise budget.priority, or have the budget's limit raised"
+    field = "priority" if claim.raised_priority is None else "priorityWhenAtRisk"
+    advice = share.cause or f"raise budget.{field}, or have the budget's limit raised"
     warning = Finding(Reason.DEADLINE_AT_RISK, f"{span(left)} left, and {allows}{need}; {advice}")
     draft.conditions = [*(each for each in draft.conditions if each.reason is not warning.reason), warning]

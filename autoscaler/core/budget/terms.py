@@ -20,6 +20,7 @@ class Terms(Struct, frozen=True, gc=False):
     dry_run: bool = False
     refused: bool = False
     presumed: bool = False  # The claim does not name this budget, and may have meant it.
+    priority_at_risk: float | None = None
 
     def charges(self, *, ever_resized: bool) -> bool:
         """A refused claim counts only for a target whose workers may have come from the budget."""
@@ -29,7 +30,8 @@ class Terms(Struct, frozen=True, gc=False):
 def stated_terms(policy: Policy, namespace: str = "") -> Terms:
     claim = policy.budget
     assert claim is not None
-    return Terms(claim.name, namespace, claim.cost, claim.priority, claim.weight, policy.dry_run)
+    terms = Terms(claim.name, namespace, claim.cost, claim.priority, claim.weight, policy.dry_run)
+    return replace(terms, priority_at_risk=claim.raised_priority)
 
 
 def terms_of(

@@ -4,9 +4,11 @@ import math
 
 from msgspec import Struct
 
-from autoscaler.core.model.decision import Bounds, Share, Stage
+from autoscaler.core.model.allotment import Allotment
+from autoscaler.core.model.decision import Bounds, Stage
 from autoscaler.core.model.history import TargetHistory
 from autoscaler.core.model.observation import Finding, Target
+from autoscaler.core.model.oldest import OldestItem
 from autoscaler.core.model.readings import Missing, Reading
 from autoscaler.core.model.workers import PodFacts
 
@@ -42,10 +44,12 @@ class Draft(Struct):
     stuck_pods: list[PodFacts] = []  # They hold a place, and take no item.
     missing: Missing | None = None
     urgent: bool = False  # A wait or a deadline needs this growth, however small.
-    share: Share | None = None
+    share: Allotment | None = None
+    can_yield_for: float | None = None  # Seconds, before it has to take `budget.priorityWhenAtRisk`.
     eta: float | None = None
     deadline: float | None = None
     item_duration: float | None = None
+    oldest: OldestItem | None = None  # If the way knows better than the queue's own estimate.
     needs: dict[str, Stage] | None = None
 
     @property

@@ -23,6 +23,13 @@ class Quota(Struct, frozen=True, gc=False):
     since: float | None = None  # When `size`, `admitted` or `is_ready` last changed.
 
 
+class Risk(Struct, frozen=True, gc=False):
+    """A Job's use of `budget.priorityWhenAtRisk`."""
+
+    workers: int
+    only_measures: bool = False  # They run to find out how long an item takes.
+
+
 class TargetHistory(Struct, frozen=True, gc=False):
     """One target's recent goals, writes and troubles."""
 
@@ -45,6 +52,7 @@ class TargetHistory(Struct, frozen=True, gc=False):
     stalled_since: float | None = None  # Since when items and places have waited, with no worker starting.
     quota: Quota | None = None
     memory: Memory | None = None
+    risk: Risk | None = None
 
     def recent_steps(self, now: Now) -> list[int]:
         return [step for at, step in self.changes if not now.reached(at + RATE_PERIOD)]

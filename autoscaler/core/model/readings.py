@@ -1,5 +1,6 @@
 """From what the queries gave to one queue's reading, or why there is none."""
 
+import json
 import math
 from collections.abc import Mapping, Sequence
 
@@ -13,6 +14,9 @@ from autoscaler.policy import Combine, OnMissingSeries, Policy, QueueSpec
 ASSUMED_SAMPLE_AGE = 15.0
 # No queue is this long, and the arithmetic on such a value could overflow.
 MAX_VALUE = 1e15
+# With `queue.each`: the most queues of one policy, and the most characters in a queue's name.
+MAX_QUEUES, MAX_QUEUE_NAME = 10_000, 1024
+_SHOWN_NAME = 60
 
 
 class Series(Struct, frozen=True, gc=False):
@@ -50,6 +54,9 @@ class Reading(Struct, frozen=True, gc=False, tag=True):
     pod_dates: Mapping[str, float] | None = None
     stale_pods: frozenset[str] = frozenset()  # By `maxAge`.
     oldest_age: float | None = None  # Of the waiting items, in seconds, if `queue.oldestAge` gave it.
+    # With `queue.each`, this adds up the queues that may have work, and the others are only named.
+    busy_queues: Mapping[str, "Reading | Missing"] | None = None
+    empty_queues: frozenset[str] = frozenset()
 
     @property
     def is_whole(self) -> bool:
@@ -129,8 +136,22 @@ def says_the_same(one: Reading | Missing | None, other: Reading | Missing | None
                 not one.parts
                 or all(says_the_same(a, b) for (_, a), (_, b) in zip(one.parts, other.parts, strict=False))
             )
+            and (one.busy_queues is other.busy_queues is None or _have_the_same_queues(one, other))
         )
     return one == other
+
+
+def _have_the_same_queues(one: Reading, other: Reading) -> bool:
+    ones, others = one.busy_queues or {}, other.busy_queues or {}
+    same_names = one.empty_queues == other.empty_queues and ones.keys() == others.keys()
+    return same_names and all(says_the_same(each, others[name]) for name, each in ones.items())
+
+
+def quoted(name: str) -> str:
+    """A queue's name for a message. It is data, and may hold anything."""
+    return json.dumps(
+        name if len(name) <= _SHOWN_NAME else f"{name[:_SHOWN_NAME]}...", ensure_ascii=not name.isprintable()
+    )
 
 
 _Index = Mapping[str | None, Sequence[Series]] | Missing
@@ -155,6 +176,7 @@ class QueryRound:
         """With `pod_ages`, neither `sample_age` nor the check of `maxAge` has covered `in_flight`."""
         self._pod_ages = pod_ages
         self._queue = queue
+        self._label = queue.series_label or queue.each
         self._read_at = read_at
         self._sampled_at = read_at - queue.lag - (ASSUMED_SAMPLE_AGE if sample_age is None else sample_age)
         self._outage = None if heartbeat is None else _check_heartbeat(heartbeat)
@@ -164,9 +186,64 @@ class QueryRound:
         self._oldest_age = None if oldest_age is None else self._index("oldestAge", oldest_age)
 
     def reading(self, key: str | None) -> Reading | Missing:
-        """The reading of the queue whose `seriesLabel` is `key`; `None` without a `seriesLabel`."""
+        """The reading of the queue whose `seriesLabel` is `key`; `None` without a `seriesLabel`.
+
+        With `each`, that of them all.
+        """
         if self._outage is not None:
             return self._outage
+        return self._of_one(key) if self._queue.each is None else self._of_each(self._queue.each)
+
+    def _of_each(self, label: str) -> Reading | Missing:
+        depths = self._depth
+        if isinstance(depths, Missing):
+            return depths
+        absent_is_zero = self._queue.on_missing_series is OnMissingSeries.ZERO
+        if not depths and not absent_is_zero:  # An exporter that is down gives the same answer.
+            return Missing(Reason.NO_SERIES, "queue.depth matched no series")
+        others = [index for index in (self._in_flight, self._throughput) if index is not None]
+        gap = next((index for index in reversed(others) if isinstance(index, Missing)), None)
+        known = [depths, *(index for index in others if not isinstance(index, Missing))]
+        names = depths.keys() | known[1].keys() if absent_is_zero and len(known) > 1 else set(depths)
+        if (count := len(names) - (None in names)) > MAX_QUEUES:
+            advice = "divide them among several policies, or leave out the empty ones"
+            return Missing(
+                Reason.TOO_MANY_SERIES,
+                f"queue.each finds {count:,} queues, and {MAX_QUEUES:,} is the most; {advice}",
+            )
+        with_work = {
+            name for index in known for name, found in index.items() if any(each.value for each in found)
+        }
+        busy = {}
+        for name in sorted(names & with_work, key=lambda name: name or ""):
+            if name is None:
+                gap = gap or Missing(Reason.INVALID_VALUE, f"queue.depth has items with no {label} label")
+            elif len(name) > MAX_QUEUE_NAME:
+                detail = f"queue.each: the name {quoted(name)} is longer than {MAX_QUEUE_NAME:,} characters"
+                gap = gap or Missing(Reason.INVALID_VALUE, f"{detail}, so that queue gets no workers")
+            else:
+                busy[name] = self._of_one(name)
+        readings = [each for each in busy.values() if isinstance(each, Reading)]
+        ages = [each.oldest_age for each in readings if each.depth]
+        return Reading(
+            sum(each.depth for each in readings),
+            self._read_at,
+            self._sampled_at,
+            self._total(self._in_flight, [each.in_flight for each in readings]),
+            self._total(self._throughput, [each.throughput for each in readings]),
+            gap=gap,
+            oldest_age=None if not ages or None in ages else max(filter(None, ages), default=0.0),
+            busy_queues=busy,
+            empty_queues=frozenset(filter(None, names - with_work)),
+        )
+
+    def _total(self, index: _Index | None, values: list[float | None]) -> float | None:
+        if isinstance(index, Missing) or index is None:
+            return None
+        has_data = bool(index) or self._queue.on_missing_series is OnMissingSeries.ZERO
+        return sum(filter(None, values), 0.0) if has_data else None
+
+    def _of_one(self, key: str | None) -> Reading | Missing:
         depth = self._single("depth", self._depth, key)
         if isinstance(depth, Missing):
             return depth
@@ -207,7 +284,7 @@ class QueryRound:
     def _index(self, field: str, answer: QueryResult) -> _Index:
         if isinstance(answer, Missing):
             return Missing(answer.reason, f"queue.{field}: {answer.detail}")
-        label = self._queue.series_label
+        label = self._label
         if label is None:
             return {None: answer} if answer else {}
         index: dict[str | None, list[Series]] = {}
@@ -225,12 +302,12 @@ class QueryRound:
         if not found:
             if self._queue.on_missing_series is OnMissingSeries.ZERO:
                 return 0.0
-            which = "" if key is None else f' with {self._queue.series_label}="{key}"'
+            which = "" if key is None else f" with {self._label}={quoted(key)}"
             return Missing(Reason.NO_SERIES, f"queue.{field} matched no series{which}")
         if len(found) > 1:
-            return Missing(
-                Reason.TOO_MANY_SERIES, f"queue.{field} gave {len(found)} series, not one: wrap it in sum()"
-            )
+            total = "sum()" if self._queue.each is None else f"sum by ({self._label}) ()"
+            detail = f"queue.{field} gave {len(found)} series, not one: wrap it in {total}"
+            return Missing(Reason.TOO_MANY_SERIES, detail)
         return _checked(field, found[0].value)
 
     def _busy(self, index: _Index, key: str | None) -> float | dict[str, float] | Missing:

@@ -5,6 +5,7 @@ from autoscaler.core.model.now import Now
 from autoscaler.core.model.observation import Observation, Target
 from autoscaler.core.ways.gated.model import Admission, Gates
 from autoscaler.core.ways.gated.way import GatedJob
+from autoscaler.core.ways.launched.each.way import JobsForEachQueue
 from autoscaler.core.ways.launched.model import LaunchMemory, Template
 from autoscaler.core.ways.launched.way import LaunchedJobs
 from autoscaler.core.ways.replicas.model import Scale
@@ -26,5 +27,6 @@ def way_of(policy: Policy, observation: Observation, target: Target, memory: Mem
         case Gates() as gates:
             return GatedJob(*scene, gates, memory if isinstance(memory, Admission) else None)
         case Template() as template:
-            return LaunchedJobs(*scene, template, memory if isinstance(memory, LaunchMemory) else None)
+            way = LaunchedJobs if policy.each is None else JobsForEachQueue
+            return way(*scene, template, memory if isinstance(memory, LaunchMemory) else None)
     raise TypeError(f"no way of running workers observes a {type(target.observed).__name__}")

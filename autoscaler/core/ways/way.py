@@ -1,15 +1,20 @@
 """What `decide` asks of a way of running workers, in the order in which it asks."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 from autoscaler.core.budget.charges import Charge
+from autoscaler.core.goals.estimates.learning import Learned
 from autoscaler.core.model.actions import Action
 from autoscaler.core.model.decision import Decision, Summary
 from autoscaler.core.model.draft import Count, Draft
 from autoscaler.core.model.history import Memory
 from autoscaler.core.model.now import Now
 from autoscaler.core.model.observation import Finding, Observation, Target
+from autoscaler.core.plan import History, Plan
 from autoscaler.policy import Policy
+
+Decide = Callable[[Policy, Observation, History, float], Plan]
 
 
 class Way(ABC):
@@ -29,6 +34,10 @@ class Way(ABC):
     @abstractmethod
     def count(self, hold: Finding | None) -> Count:
         """`hold` is why the target is left alone, if it is."""
+
+    def find_own_demand(self, draft: Draft, learned: Learned, decide: Decide) -> bool:
+        """Returns whether it has taken the place of the shared stages, which it may have `decide` run."""
+        return False
 
     def restrain(self, draft: Draft) -> None:  # noqa: B027 - most ways have nothing to add.
         """The last word on what the target asks of a budget."""

@@ -6,13 +6,14 @@ from dataclasses import replace
 from autoscaler.policy.problems import Problem
 from autoscaler.policy.spec.placeholder import is_placeholder
 from autoscaler.policy.spec.policy import Policy
-from autoscaler.policy.spec.sections import Lifetime, QueueSpec, field_in_queues
+from autoscaler.policy.spec.sections import Lifetime, Mode, QueueSpec, field_in_queues
 from autoscaler.promql import fills_gaps, is_bare_selector
 
 
 def advise(policy: Policy) -> Iterator[Problem]:
     if policy.spare > policy.max and not policy.schedule:
         yield warning("spare", f"is above max ({policy.max}), which wins", "lower it")
+    yield from _on_sharing(policy)
     if not policy.queues:
         if "combine" in policy.model_fields_set:
             yield warning("combine", "has no effect without queues", "remove it")
@@ -22,6 +23,30 @@ def advise(policy: Policy) -> Iterator[Problem]:
         for index, queue in enumerate(policy.queues)
         for problem in _on_one_queue(policy.for_queue(queue))
     )
+
+
+def _on_sharing(policy: Policy) -> Iterator[Problem]:
+    most, claim = policy.max_per_queue, policy.budget
+    highest = max([policy.max, *(window.max or 0 for window in policy.schedule)])
+    if most is not None and most > highest:
+        yield warning("maxPerQueue", f"is above max ({highest}), which wins", "lower it")
+    if policy.worker.lifetime is Lifetime.LONG_LIVED:
+        keep = "workers that run until their queue is empty never give a place back"
+        bound = "have each worker exit after a few items or minutes"
+        if policy.each is not None and (most or highest) >= highest:
+            yield warning(
+                "worker.lifetime",
+                f"{keep}, so one busy queue can keep all the others waiting",
+                f"set maxPerQueue below max, and {bound}",
+            )
+        elif policy.each is None and claim is not None and policy.mode is not Mode.IMMEDIATE:
+            yield warning(
+                "worker.lifetime",
+                f"{keep}, so they can keep the other targets of budget {claim.name} waiting",
+                f"keep max below the budget's limit, and {bound}",
+            )
+    if claim and claim.raised_priority is not None and (policy.target.launch or not policy.target.is_batch):
+        yield warning("budget.priorityWhenAtRisk", "has no effect: only a Job has a deadline", "remove it")
 
 
 def _on_one_queue(policy: Policy) -> Iterator[Problem]:

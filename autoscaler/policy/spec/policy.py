@@ -59,6 +59,9 @@ class Policy(Section):
         default=None, description="Default: 0, but 1 for a resized Job without completions or of a CronJob."
     )
     max: f.Count = Field(description="The most workers for each target.")
+    max_per_queue: f.PositiveCount | None = Field(
+        default=None, description="With queue.each: the most workers of one queue. Default: max."
+    )
     interval: Annotated[f.Duration, f.at_least(1, "s")] = Field(
         default=5.0, description="How often the queue is read."
     )
@@ -112,11 +115,30 @@ class Policy(Section):
         """This policy as it would be with only that one of its `queues`."""
         return self.model_copy(update={"queue": queue, "goal": queue.goal, "queues": ()})
 
+    @property
+    def each(self) -> str | None:
+        """`queue.each`."""
+        return None if self.queue is None else self.queue.each
+
+    def for_one_of_each(self, most: int) -> Self:
+        """This policy as it holds for one value of `queue.each`, where all together may have `most`."""
+        assert self.queue is not None
+        changes = {
+            "queue": self.queue.model_copy(update={"each": None}),
+            "max": min(most, self.max_per_queue or most),
+            "max_per_queue": None,
+            "schedule": (),
+            "scale_up": ScaleUp(stabilize=self.scale_up.stabilize),
+            "budget": None,
+        }
+        return self.model_copy(update=changes)
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         check_bounds(self.min, self.max)
         self._check_placeholders()
         self._check_launch()
+        self._check_each()
         if self.queues:
             self._check_queues()
         else:
@@ -157,6 +179,39 @@ class Policy(Section):
                     "remove it",
                     field=f"scaleDown.{name}",
                 )
+
+    def _check_each(self) -> None:
+        for index, queue in enumerate(self.queues):
+            if queue.each is not None:
+                hint = "use queue and goal in place of queues"
+                raise FieldError("cannot be used within queues", hint, field=f"queues.{index}.each")
+        if self.each is None:
+            if self.max_per_queue is not None:
+                raise FieldError("applies only with queue.each", "use max", field="maxPerQueue")
+            return
+        if not self.target.launch:
+            hint = "set target.launch, or use queue.seriesLabel to give each of many targets its own queue"
+            raise FieldError("launches Jobs for each queue from a CronJob", hint, field="queue.each")
+        if self.target.selector is not None:
+            raise FieldError("cannot be used with queue.each", "name one CronJob", field="target.selector")
+        idle_workers = {
+            "min": self.min,
+            "spare": self.spare,
+            **{f"schedule.{index}.min": window.min for index, window in enumerate(self.schedule)},
+        }
+        for field, workers in idle_workers.items():
+            if workers:
+                raise FieldError(
+                    "with queue.each a worker serves one queue, so none can stand by for the next item",
+                    "remove it, or give that queue a policy of its own",
+                    field=field,
+                )
+        if self.fallback is not None:
+            raise FieldError(
+                "with queue.each the queues are known only from the data, so none is known without it",
+                "remove it",
+                field="fallback",
+            )
 
     def _check_queues(self) -> None:
         for field, given in (("queue", self.queue is not None), ("goal", self.goal != _NO_GOAL)):

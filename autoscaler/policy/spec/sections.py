@@ -63,6 +63,9 @@ class QueueSpec(Section):
     target_label: f.LabelKey | None = Field(
         default=None, description="The target's label that seriesLabel must equal. Default: its name."
     )
+    each: Annotated[str, BeforeValidator(_read_series_label)] | None = Field(
+        default=None, description="With target.launch: a label, each of whose values is a queue of its own."
+    )
     on_missing_series: Annotated[OnMissingSeries, BeforeValidator(partial(read_choice, OnMissingSeries))] = (
         Field(default=OnMissingSeries.HOLD, description="What an absent series means. zero needs heartbeat.")
     )
@@ -89,6 +92,8 @@ class QueueSpec(Section):
                 'add queue.heartbeat, such as up{job="rabbitmq"}',
                 field="onMissingSeries",
             )
+        if self.each is not None and self.series_label is not None:
+            raise FieldError("cannot be used with queue.each", "remove it", field="seriesLabel")
         if self.target_label is not None and self.series_label is None:
             raise FieldError("has nothing to be compared with", "add queue.seriesLabel", field="targetLabel")
         return self
@@ -224,6 +229,22 @@ class BudgetClaim(Section):
     cost: f.Positive = Field(default=1.0, description="The units that one worker takes.")
     priority: f.Integer = Field(default=0, description="Higher is served first.")
     weight: f.Positive = Field(default=1.0, description="The share within one priority.")
+    priority_when_at_risk: f.Integer | None = Field(
+        default=None, description="The priority of the workers that a deadline needs. Default: priority."
+    )
+
+    @property
+    def raised_priority(self) -> int | None:
+        """`priorityWhenAtRisk`, if it makes a difference."""
+        return None if self.priority_when_at_risk == self.priority else self.priority_when_at_risk
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.priority_when_at_risk is not None and self.priority_when_at_risk < self.priority:
+            raise FieldError(
+                f"is below priority ({self.priority})", "raise or remove it", field="priorityWhenAtRisk"
+            )
+        return self
 
 
 def check_bounds(lowest: int | None, highest: int | None) -> None:

@@ -71,6 +71,7 @@ class LaunchMemory(Memory, frozen=True, gc=False):
     withdrawals: int = 0  # Rounds of stuck Jobs in a row.
     withdrawn_at: float = -math.inf
     obstacle: Finding | None = None  # What the last of them met, until a worker has got past it.
+    of_queues: Memory | None = None  # With `queue.each`.
 
 
 class Launch(SizeChange, frozen=True, gc=False):

@@ -89,17 +89,13 @@ class LaunchedJobs(Way):
         """Neither `min` nor a pin is worth an endless run of failures."""
         if draft.left_alone:
             return
-        known, workers = self.memory, self.target.workers
+        known = self.memory
         if self.policy.dry_run:  # The items in flight are then another scaler's.
             draft.conditions = [
                 each for each in draft.conditions if each.reason is not Reason.ITEMS_ABANDONED
             ]
         obstacles.report_obstacles(draft, self._census, self.now)
-        brake = brakes.judge(
-            known.brake, whole(draft.queue), workers.finishes, workers.running_since, self.now
-        )
-        if brakes.is_on(brake) and (draft.workers or brake.depth):
-            self._hold_back(draft, brake)
+        brake = self._apply_brake(draft)
         draft.add(obstacles.keep_few_waiting(draft, self._census, self._template))
         level = min(known.level, max(draft.workers, self.target.size))
         draft.history = draft.history.with_change(level - known.level, self.now.stamp)
@@ -135,6 +131,15 @@ class LaunchedJobs(Way):
         if size > self.target.size and self.now.reached(self.target.pending.retry_at):
             actions.append(Launch(decision, size, only_replaces=size <= self.memory.level))
         return actions
+
+    def _apply_brake(self, draft: Draft) -> Brake:
+        workers = self.target.workers
+        brake = brakes.judge(
+            self.memory.brake, whole(draft.queue), workers.finishes, workers.running_since, self.now
+        )
+        if brakes.is_on(brake) and (draft.workers or brake.depth):
+            self._hold_back(draft, brake)
+        return brake
 
     def _choose_withdrawals(self, draft: Draft) -> None:
         known, census = self.memory, self._census

@@ -1,0 +1,116 @@
+"""`budget.priorityWhenAtRisk`: yielding for as long as a deadline allows, and no longer.
+
+A Job is at risk from the last moment at which the workers that the higher priority would get it can still
+finish in time. From then on it asks for no more than it needs, so it stays at risk, and does not flap.
+"""
+
+import math
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from autoscaler.core.budget.allocation import BudgetRequest, NamespaceLimits, allocate
+from autoscaler.core.budget.turns import Standing
+from autoscaler.core.goals.deadline import PLANNED_RISK, deadline_goal, why_unsupported
+from autoscaler.core.goals.due import start_of
+from autoscaler.core.goals.estimates.learning import Learned
+from autoscaler.core.goals.forecast import Work, work_left
+from autoscaler.core.model.allotment import Allotment
+from autoscaler.core.model.draft import Draft
+from autoscaler.core.model.history import Risk
+from autoscaler.core.model.now import Now
+from autoscaler.core.model.observation import Observation, counts_completions
+from autoscaler.core.model.readings import whole
+from autoscaler.core.model.reasons import Reason
+from autoscaler.policy import Policy
+
+# Fewer runs than this say too little of how long the rest will take.
+ENOUGH_EVIDENCE = 3
+# Until one has ended, an item is taken to last this many times as long as the oldest has so far.
+UNFINISHED_ITEM = 3
+# The priority is given up again only if the Job could wait for this part of the time that is left.
+CLEARLY_SAFE = 0.3
+
+
+def with_reach(
+    shares: list[Allotment], limit: float, requests: Sequence[BudgetRequest], limits: NamespaceLimits
+) -> list[Allotment]:
+    """Tell those with a second priority what it would get them, if all who share it wanted their most."""
+    raised = {r.priority_at_risk for r in requests if r.priority_at_risk is not None and not r.fixed}
+    if not raised:
+        return shares
+
+    def at_most(r: BudgetRequest) -> BudgetRequest:
+        priority = r.priority if r.priority_at_risk is None or r.fixed else r.priority_at_risk
+        # Only one with work left can come to be at risk.
+        may_grow = priority in raised and not r.fixed and (r.priority_at_risk is None or r.wanted)
+        wanted = max(r.most, r.wanted) if may_grow else r.wanted
+        return replace(r, wanted=wanted, priority=priority, at_risk=0, standing=Standing())
+
+    imagined = allocate(limit, [at_most(request) for request in requests], limits)
+    slowest = max(request.frees_within for request in requests)
+    return [
+        share
+        if r.priority_at_risk is None
+        else replace(share, within_reach=int(would.exact), handover=slowest)
+        for r, share, would in zip(requests, shares, imagined, strict=True)
+    ]
+
+
+def weigh_risk(
+    policy: Policy,
+    observation: Observation,
+    learned: Learned,
+    draft: Draft,
+    share: Allotment | None,
+    now: Now,
+) -> None:
+    """Sets `history.risk`, or `can_yield_for`. `share` is the last that it was given."""
+    target, risk = draft.target, draft.history.risk
+    if draft.deadline is None or draft.left_alone or not draft.workers or why_unsupported(policy, target):
+        risk = None
+    elif share is not None and (counts_completions(policy, target) or whole(observation.queue)):
+        left, work = (
+            now.left_until(draft.deadline),
+            work_left(policy, learned, observation, target, now.stamp),
+        )
+        allowed = max(draft.deadline - start_of(target, now.stamp + now.wall_offset), left)
+        workers = max(min(share.within_reach, draft.bounds.ceiling), 1)
+        lead = min(share.handover, allowed / 2) + policy.scale_up.stabilize + 2 * policy.interval
+        if work is None:
+            slack = left - lead - _untimed(draft, workers, policy, now)
+        else:
+            slack = _slack(work, workers, left - lead, policy.goal.margin * allowed)
+        was_at_risk = risk is not None and not risk.only_measures
+        if slack <= (CLEARLY_SAFE * left + lead if was_at_risk else 0) or left <= 0:
+            risk = Risk(_needed(policy, observation, learned, draft, now))
+        else:
+            risk = Risk(1, True) if work is None or work.shape.evidence < ENOUGH_EVIDENCE else None
+            draft.can_yield_for = None if work is None else slack
+    if risk != draft.history.risk:
+        draft.history = replace(draft.history, risk=risk)
+
+
+def _slack(work: Work, workers: int, left: float, margin: float) -> float:
+    """How long it can stand still and yet meet the plan that the deadline's goal makes."""
+    doubt = math.exp(work.shape.sigma / math.sqrt(max(work.shape.evidence, 1.0)))
+    return left - max(doubt * work.seconds(workers) + margin, doubt * work.seconds(workers, PLANNED_RISK))
+
+
+def _untimed(draft: Draft, workers: int, policy: Policy, now: Now) -> float:
+    """A guess at the time that the work takes, while no item has finished."""
+    began, queue = draft.target.workers.running_since[:1], whole(draft.queue)
+    items = draft.bounds.cap or (queue.depth / policy.worker.concurrency if queue else 0)
+    return math.ceil(items / workers) * UNFINISHED_ITEM * (now.stamp - began[0]) if began else 0.0
+
+
+def _needed(policy: Policy, observation: Observation, learned: Learned, draft: Draft, now: Now) -> int:
+    """Without the workers that `min`, a pin or another goal adds."""
+    for_deadline = draft.stages[0].reason in (Reason.DEADLINE, Reason.DEADLINE_PASSED, Reason.NO_EVIDENCE)
+    if for_deadline and all(stage.reason not in (Reason.AT_MIN, Reason.PINNED) for stage in draft.stages):
+        return draft.workers
+    current = draft.history.risk.workers if draft.history.risk else 0
+    goal = deadline_goal(
+        policy, learned, observation, draft.target, now, current=current, ceiling=draft.bounds.ceiling
+    )
+    return max(min(goal.workers, draft.workers), 1)
