@@ -42,7 +42,7 @@ class LaunchedWorkers:
             self.launched += is_news and job.revision is not None
         self.jobs[job.uid] = job
         if job.ended_at is not None:
-            self.failed += is_news and not job.succeeded and not job.withdrawn
+            self.failed += is_news and not (job.succeeded or job.withdrawn or self.pods.was_evicted(job.uid))
             self._ends += 1
             if self._ends % _PRUNE_EVERY == 0:  # Nobody observes a standby's Jobs.
                 self.follow_exits(now, self._lag)

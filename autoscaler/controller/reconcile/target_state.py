@@ -100,6 +100,7 @@ class TargetState:
             self._reporter.left_gated()
         elif was_scaling and lives_on and workload.size == 0:
             self._reporter.left_at_zero()
+        self._reporter.retire()
         workload.unfollow()
 
     def forget(self) -> None:
