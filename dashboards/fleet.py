@@ -3,6 +3,7 @@
 from grafana_foundation_sdk.builders.dashboard import Dashboard, Row
 
 from dashboards.health import add_health
+from dashboards.outcome import add_outcome, outcome_table
 from dashboards.parts import FLEET_UID, TARGET_UID, Column, bars, board, chart, link, stat, table, variable
 from dashboards.promql import INSTALLATION, POLICY, TARGET, Scope, gained
 
@@ -38,6 +39,8 @@ def fleet() -> Dashboard:
         built.with_variable(variable(name, title, series, label, many=True))
     _add_headlines(built)
     _add_targets(built.with_row(Row("Targets")))
+    add_outcome(built.with_row(Row("Outcome and cost")), _TARGETS, fleet=True)
+    built.with_panel(outcome_table(_TARGETS, _TARGET_COLUMNS, _TO_TARGET))
     _add_trends(built.with_row(Row("Over time")))
     _add_budgets(built.with_row(Row("Budgets")))
     add_health(built.with_row(Row("Controller")), _PROCESSES)

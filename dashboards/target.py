@@ -3,6 +3,7 @@
 from grafana_foundation_sdk.builders.dashboard import AnnotationQuery, Dashboard, Row
 from grafana_foundation_sdk.models.common import BigValueTextMode
 
+from dashboards.outcome import add_outcome
 from dashboards.parts import (
     DATASOURCE,
     FLEET_UID,
@@ -56,6 +57,7 @@ def target() -> Dashboard:
         built.annotation(marks.datasource(DATASOURCE).expr(f"{count} > 0").step("15s"))
     _add_headlines(built)
     _add_sizing(built.with_row(Row("Queue and workers")))
+    add_outcome(built.with_row(Row("Outcome and cost")), _TARGET, fleet=False)
     _add_progress(built.with_row(Row("Progress")))
     return built
 

@@ -8,11 +8,9 @@ import pytest
 
 from tests.support import cronjob, deployment, eventually, job
 from tests.support.command_line import run
-from tests.support.ledgers import eviction, oldest_age, seconds_on_node
+from tests.support.ledgers import SIZED, eviction, oldest_age, seconds_on_node
 from tests.support.policies import apply_policy, quick_policy
 
-REQUESTS = {"requests": {"cpu": "500m", "memory": "2Gi"}, "limits": {"nvidia.com/gpu": "2"}}
-SIZED = {"containers": [{"name": "worker", "image": "worker", "resources": REQUESTS}]}
 GOAL = 10
 
 
@@ -48,7 +46,8 @@ def create_load(api, node):
     api.create(job("nightly", parallelism=0, completions=3, annotations=due))
     policy("nightly", "Job", worker={"itemDuration": 14})
     queues["render"].put(8, count=14)
-    queues["serve"].put(20, count=2)
+    queues["serve"].put(4)
+    queues["serve"].put(40)  # What changes while nobody leads cannot be known, so this one outlasts that.
     queues["nightly"].put(14, count=3)
     return queues
 
@@ -114,8 +113,7 @@ async def test_a_run_with_a_failover_is_reported_as_the_ledger_has_it(sandbox, a
     assert (render["failed_pods"], render["evicted_pods"], render["interrupted_pods"]) == (1, 1, 0)
     assert (nightly["deadlines_met"], nightly["deadlines_missed"], serve["gpu_hours"]) == (1, 0, None)
     on_node = serve["worker_hours"] * 3600
-    print("idle", serve["idle_hours"] * 3600, on_node - 4 * 2 - 2 * 20)
-    assert serve["idle_hours"] * 3600 == pytest.approx(on_node - 4 * 2 - 2 * 20, abs=0.1 * on_node)
+    assert serve["idle_hours"] * 3600 == pytest.approx(on_node - 4 * 2 - 44, abs=0.05 * on_node)
     items = [item for item in ledger.items if item.queue == queues["render"].name]
     print("wait", render["worst_wait"], max(item.wait for item in items), oldest_age(items, held_at))
     assert render["goal_missed_seconds"] > 0

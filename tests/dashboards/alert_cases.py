@@ -51,6 +51,12 @@ def _gated(desired, gated=3):
     ]
 
 
+def _missed(share, start=0.0, **more):
+    return target(
+        "wait_goal_missed_seconds_total", lambda minute: 59 * share * max(minute - start, 0), **more
+    )
+
+
 def _waiting_for_quota(ready):
     return [condition("WaitingForQuota"), target("ready_workers", ready)]
 
@@ -129,6 +135,19 @@ CASES = [
             [condition("WriteFailed"), process("writes_total", turns(0, 1), outcome="failed")],
         ),
         ("conflicts", None, [process("writes_total", rising, outcome="conflict")]),
+    ),
+    *_alert(
+        "WaitGoalMissed",
+        ("all the time", 5.5, [_missed(1)]),
+        ("for half of the time", 8.5, [_missed(0.5)]),
+        ("across a failover", 5.5, [_missed(1, until=2.5), _missed(1, 2.0, since=2, instance="b")]),
+        (
+            "for two minutes",
+            None,
+            [target("wait_goal_missed_seconds_total", lambda m: 60 * min(max(m, 0), 2))],
+        ),
+        ("now and then", None, [_missed(0.1)]),
+        ("a dry run", None, [_missed(1), _DRY_RUN]),
     ),
     *_alert(
         "BacklogGrowingAtMax",

@@ -10,6 +10,7 @@ import pytest
 from tests.dashboards.evaluator import RULES, Api
 from tests.dashboards.grafana import View, annotations, panels, variables
 from tests.support import cronjob, deployment, eventually, job
+from tests.support.ledgers import SIZED, seconds_on_node
 from tests.support.manifests import policy_configmap
 from tests.support.policies import quick_policy
 
@@ -30,9 +31,8 @@ def scrape(sandbox):
 
 def _create_fleet(api, queue):
     deadline = (datetime.now(UTC) + timedelta(minutes=10)).replace(microsecond=0)
-    api.create(
-        job("render", completions=5000, annotations={"batch-autoscaler/deadline": deadline.isoformat()})
-    )
+    due = {"batch-autoscaler/deadline": deadline.isoformat()}
+    api.create(job("render", completions=5000, annotations=due, pod_spec=SIZED))
     gated = {"schedulingGates": [{"name": "batch-autoscaler/admit"}]}
     # The cap is drawn only where it is within max.
     api.create(job("tail", parallelism=0, completions=2, pod_spec=gated))
@@ -51,7 +51,7 @@ def _create_fleet(api, queue):
         ),
         "shared.yaml": quick_policy("", "shared_depth", target=sharing, mode="immediate"),
         "blind.yaml": quick_policy("blind", "no_such_metric", kind="Deployment", mode="immediate"),
-        "tail.yaml": quick_policy("tail", "vector(0)"),
+        "tail.yaml": quick_policy("tail", "vector(0)", goal={"maxWait": "5m"}, worker={"itemDuration": 10}),
         "broken.yaml": "max: many",
     }
     api.create(policy_configmap("scaling", policies, labels={"installation": "main"}))
@@ -141,6 +141,12 @@ async def test_every_query_gives_data_and_the_figures_are_right(
         assert (eta := render.stat("ETA") or 0) > 2000
         assert render.stat("Ahead of deadline") == pytest.approx(deadline - time.time() - eta, abs=30)
         assert 0 < round(render.stat("Done") * 5000) <= len(node.ledger.finished)
+        hours = render.stat("Worker-hours") or 0
+        assert hours * 3600 == pytest.approx(
+            seconds_on_node(node.ledger.pods_of(app="render"), 0, time.time()), abs=15
+        )
+        assert render.stat("GPU-hours") == pytest.approx(2 * hours, abs=0.001)
+        assert fleet.stat("Within goal") == 1
         assert target("Job", "tail", "tail").latest("Workers").get("Cap") == 2
         return True
 

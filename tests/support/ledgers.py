@@ -1,5 +1,8 @@
 """What the node's ledger says of cost and waits, to hold the metrics against."""
 
+_REQUESTS = {"requests": {"cpu": "500m", "memory": "2Gi"}, "limits": {"nvidia.com/gpu": "2"}}
+SIZED = {"containers": [{"name": "worker", "image": "worker", "resources": _REQUESTS}]}
+
 
 def seconds_on_node(pods, start, end, until=lambda pod: pod.released):
     spans = ((pod.bound, min(filter(None, (until(pod), pod.released, end)))) for pod in pods if pod.bound)

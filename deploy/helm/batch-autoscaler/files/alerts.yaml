@@ -165,6 +165,24 @@ groups:
 
   - name: batch-autoscaler.targets
     rules:
+      - alert: BatchAutoscalerWaitGoalMissed
+        # For over a fifth of the last 15 minutes, so that waits which rise and fall count too.
+        expr: |
+          sum by (cluster, namespace, job, target_namespace, policy, target_kind, target_name) (
+            increase(batch_autoscaler_wait_goal_missed_seconds_total[15m])
+          ) > 180
+          unless on (cluster, namespace, job, target_namespace, policy, target_kind, target_name)
+          max_over_time(batch_autoscaler_target_info{dry_run="true"}[15m])
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: Items wait longer than the goal allows.
+          description: >-
+            An item of {{ $labels.target_kind }} {{ $labels.target_namespace }}/{{ $labels.target_name }} was
+            past its maxWait for {{ $value | humanizeDuration }} of the last 15 minutes.
+          runbook: docs/runbook.md#batchautoscalerwaitgoalmissed
+
       - alert: BatchAutoscalerBacklogGrowingAtMax
         expr: |
           max by (cluster, namespace, job, target_namespace, policy, target_kind, target_name) (
