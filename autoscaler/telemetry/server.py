@@ -95,6 +95,7 @@ class Endpoints:
 
     async def _status(self, request: web.Request) -> web.Response:
         namespace, kind, name = (request.query.get(key) or None for key in ("namespace", "kind", "name"))
+        queue = request.query.get("queue") if name else None
 
         async def build() -> bytes:
             reports = [
@@ -105,15 +106,15 @@ class Endpoints:
                 and (kind is None or kind.lower() == report.kind.lower())
             ]
             status = status_without_targets(self._board, time.time(), namespace)
-            return await asyncio.to_thread(_encode, status, reports, name is not None)
+            return await asyncio.to_thread(_encode, status, reports, name is not None, queue)
 
-        body = await self._renderer.render((namespace, kind, name), build)
+        body = await self._renderer.render((namespace, kind, name, queue), build)
         return web.Response(body=body, content_type="application/json")
 
 
-def _encode(status: Status, reports: list[TargetReport], with_decisions: bool) -> bytes:
+def _encode(status: Status, reports: list[TargetReport], with_decisions: bool, queue: str | None) -> bytes:
     reports.sort(key=lambda report: (report.namespace, report.kind, report.name))
-    status.targets = [target_status(report, with_decisions=with_decisions) for report in reports]
+    status.targets = [target_status(report, with_decisions=with_decisions, queue=queue) for report in reports]
     return msgspec.json.encode(status)
 
 

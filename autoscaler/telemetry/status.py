@@ -11,6 +11,7 @@ from autoscaler.core.model.observation import Finding
 from autoscaler.core.model.readings import Missing, Reading, whole
 from autoscaler.core.model.reasons import Reason
 from autoscaler.telemetry.changes import ChangeStatus, unpacked, with_change
+from autoscaler.telemetry.queues import EachStatus, each_status
 from autoscaler.telemetry.reports import Board, TargetReport
 
 STATUS_VERSION = 1
@@ -134,6 +135,7 @@ class TargetStatus(Struct, gc=False):
     oldest_item_age: float | None = None
     oldest_item_measured: bool | None = None
     max_wait: float | None = None
+    each: EachStatus | None = None
     # Oldest first, and only when one name is asked for.
     decisions: list[DecisionStatus] = []
     changes: list[ChangeStatus] = []
@@ -200,7 +202,7 @@ def status_without_targets(board: Board, now: float, namespace: str | None) -> S
     return status
 
 
-def target_status(report: TargetReport, *, with_decisions: bool) -> TargetStatus:
+def target_status(report: TargetReport, *, with_decisions: bool, queue: str | None = None) -> TargetStatus:
     decision = report.decision
     status = TargetStatus(
         report.namespace,
@@ -225,7 +227,7 @@ def target_status(report: TargetReport, *, with_decisions: bool) -> TargetStatus
     status.gated = "gated_pods" in decision.summary.figures
     status.min, status.max = decision.bounds.min, decision.bounds.max
     status.queue, status.workers, status.budget = _queue(decision), _workers(decision), _share(decision)
-    status.queues = _queues(decision)
+    status.queues, status.each = _queues(decision), each_status(decision, listed=with_decisions, asked=queue)
     status.eta, status.deadline = decision.eta, decision.deadline
     status.completions, status.remaining_completions = job.completions, job.remaining
     paused, wait = decision.target.annotations.paused, report.wait

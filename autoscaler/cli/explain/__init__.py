@@ -30,6 +30,10 @@ def command(
             "--at", metavar="TIME", help="Explain the past, from Prometheus: 02:10, 2h or RFC 3339."
         ),
     ] = None,
+    queue: Annotated[
+        str | None,
+        typer.Option("--queue", metavar="NAME", help="Explain one of the queues that queue.each finds."),
+    ] = None,
     prometheus_url: options.PrometheusUrl = None,
     config: options.Config = None,
     source: options.SourceName = None,
@@ -46,6 +50,10 @@ def command(
 
     kind, name = options.split_target(target)
 
+    if at is not None and queue is not None:
+        raise typer.BadParameter(
+            "the metrics record only the totals of a target's queues", param_hint="--queue"
+        )
     if at is not None:
         from autoscaler.cli.explain.past import read_past
         from autoscaler.cli.explain.past_text import past_lines
@@ -66,6 +74,7 @@ def command(
         asyncio.run(recall())
         return
 
+    from autoscaler.cli.explain.queues import asked_queue, one_queue
     from autoscaler.cli.explain.search import look_up
     from autoscaler.cli.explain.text import explanation
     from autoscaler.cli.leaders.search import find_leaders
@@ -73,11 +82,17 @@ def command(
 
     async def report() -> None:
         async with find_leaders(url, kubeconfig, context, namespace, everywhere=False) as leaders:
-            status = await look_up(leaders, kind, name)
+            status = await look_up(leaders, kind, name, queue)
+        asked = (
+            [] if queue is None else [(each, asked_queue(each, each.each, queue)) for each in status.targets]
+        )
         for found in status.targets:
             found.decisions = found.decisions[-last:]
         if as_json:
             print_json(status)
+        elif asked:
+            for found, its_queue in asked:
+                print_lines(one_queue(found, its_queue, status.time, terminal_width()))
         else:
             for found in status.targets:
                 found.changes = condensed(found.changes, max(last, _CHANGES))

@@ -19,13 +19,13 @@ MOST_CRON_RUNS = 5
 _MOST_PROBLEMS = 5
 
 
-async def look_up(leaders: Leaders, kind: str, name: str) -> Status:
+async def look_up(leaders: Leaders, kind: str, name: str, queue: str | None = None) -> Status:
     """The status of what is named, with its decisions, and of its policies."""
     if leaders.client is not None:
         kind = (await Discovery(leaders.client).resolve_kind(kind)).kind
     else:
         kind = TargetSpec.model_validate({"kind": kind, "name": name}).kind
-    status = await leaders.read(name=name)
+    status = await leaders.read(name=name, queue=queue)
     status.targets = [target for target in status.targets if answers_to(target.kind, kind)]
     if kind == "CronJob" and not status.targets:  # It is no template, so its Jobs are the targets.
         status = await leaders.read(kind="Job")

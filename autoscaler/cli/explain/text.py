@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from autoscaler.cli.explain.queues import longest_waiting
 from autoscaler.cli.status.text import PAUSES, label_of, oldest_item, policy_notes
 from autoscaler.cli.text import number, table, wrapped
 from autoscaler.core.goals.wording import pace, span
@@ -28,6 +29,8 @@ def explanation(status: Status, width: int | None) -> Iterator[str]:
         yield f"{label_of(target)} in namespace {target.namespace}"
         for label, text in _summary(target, status):
             yield from wrapped(f"  {label:<{_LABEL}}", text, width)
+        if target.each is not None:
+            yield from ("", *longest_waiting(target.each, status.time, width))
         newer = None
         for decision in reversed(target.decisions):
             yield ""

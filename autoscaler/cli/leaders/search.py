@@ -71,8 +71,10 @@ class Leaders:
     failures: list[str] = field(default_factory=list)
     """Of installations that are left out of the report."""
 
-    async def read(self, *, kind: str | None = None, name: str | None = None) -> Status:
-        filters = {"namespace": self.namespace, "kind": kind, "name": name}
+    async def read(
+        self, *, kind: str | None = None, name: str | None = None, queue: str | None = None
+    ) -> Status:
+        filters = {"namespace": self.namespace, "kind": kind, "name": name, "queue": queue}
         query = {key: value for key, value in filters.items() if value}
         answers = await asyncio.gather(*(each.read(query) for each in self.endpoints), return_exceptions=True)
         statuses = []

@@ -186,9 +186,10 @@ class OperatorConfig(Section):
             yield Problem(message, field="budget.cost")
         for field, claimed, highest in (
             ("budget.priority", claim.priority, grant.max_priority),
+            ("budget.priorityWhenAtRisk", claim.raised_priority, grant.max_priority),
             ("budget.weight", claim.weight, grant.max_weight),
         ):
-            if claimed > highest:
+            if claimed is not None and claimed > highest:
                 message = f"{claimed:g} is more than namespace {namespace} may claim"
                 yield Problem(message, field=field, suggestion=f"use at most {highest:g}")
 
