@@ -24,10 +24,8 @@ from autoscaler.core.model.readings import whole
 from autoscaler.core.model.reasons import Reason
 from autoscaler.policy import Policy
 
-# Fewer runs than this say too little of how long the rest will take.
-ENOUGH_EVIDENCE = 3
-# Until one has ended, an item is taken to last this many times as long as the oldest has so far.
-UNFINISHED_ITEM = 3
+# Runs to time before yielding, and before believing that it cannot.
+LEAST_EVIDENCE, GOOD_EVIDENCE = 3, 10
 # The priority is given up again only if the Job could wait for this part of the time that is left.
 CLEARLY_SAFE = 0.3
 
@@ -77,16 +75,21 @@ def weigh_risk(
         allowed = max(draft.deadline - start_of(target, now.stamp + now.wall_offset), left)
         workers = max(min(share.within_reach, draft.bounds.ceiling), 1)
         lead = min(share.handover, allowed / 2) + policy.scale_up.stabilize + 2 * policy.interval
-        if work is None:
-            slack = left - lead - _untimed(draft, workers, policy, now)
-        else:
-            slack = _slack(work, workers, left - lead, policy.goal.margin * allowed)
+        spare, margin = left - lead, policy.goal.margin * allowed
+        slack = (
+            spare - _untimed(draft, workers, policy, now)
+            if work is None
+            else _slack(work, workers, spare, margin)
+        )
         was_at_risk = risk is not None and not risk.only_measures
-        if slack <= (CLEARLY_SAFE * left + lead if was_at_risk else 0) or left <= 0:
+        if not was_at_risk and (
+            slack > 0 if work is None else _should_measure(work, workers, spare - margin, slack, risk)
+        ):
+            risk = Risk(1, only_measures=True)
+        elif slack <= (CLEARLY_SAFE * left + lead if was_at_risk else 0) or left <= 0:
             risk = Risk(_needed(policy, observation, learned, draft, now))
         else:
-            risk = Risk(1, True) if work is None or work.shape.evidence < ENOUGH_EVIDENCE else None
-            draft.can_yield_for = None if work is None else slack
+            risk, draft.can_yield_for = None, slack
     if risk != draft.history.risk:
         draft.history = replace(draft.history, risk=risk)
 
@@ -97,11 +100,17 @@ def _slack(work: Work, workers: int, left: float, margin: float) -> float:
     return left - max(doubt * work.seconds(workers) + margin, doubt * work.seconds(workers, PLANNED_RISK))
 
 
+def _should_measure(work: Work, workers: int, left: float, slack: float, risk: Risk | None) -> bool:
+    """A few more runs may show that there is no risk, if there is time to wait for them."""
+    enough = GOOD_EVIDENCE if risk is not None and slack <= 0 else LEAST_EVIDENCE
+    return work.shape.evidence < enough and left - work.seconds(workers) > LEAST_EVIDENCE * work.shape.mean
+
+
 def _untimed(draft: Draft, workers: int, policy: Policy, now: Now) -> float:
-    """A guess at the time that the work takes, while no item has finished."""
+    """While no item has finished: the least that the work takes, and the time for a few more to be timed."""
     began, queue = draft.target.workers.running_since[:1], whole(draft.queue)
     items = draft.bounds.cap or (queue.depth / policy.worker.concurrency if queue else 0)
-    return math.ceil(items / workers) * UNFINISHED_ITEM * (now.stamp - began[0]) if began else 0.0
+    return (math.ceil(items / workers) + LEAST_EVIDENCE) * (now.stamp - began[0]) if began else 0.0
 
 
 def _needed(policy: Policy, observation: Observation, learned: Learned, draft: Draft, now: Now) -> int:

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from autoscaler.core.goals.estimates.learning import Learned
 from autoscaler.core.goals.forecast import work_left
 from autoscaler.core.goals.wording import span
-from autoscaler.core.model.decision import Share
+from autoscaler.core.model.allotment import Allotment
 from autoscaler.core.model.draft import Draft
 from autoscaler.core.model.now import Now
 from autoscaler.core.model.observation import Finding, JobPhase, Observation
@@ -14,7 +14,7 @@ from autoscaler.policy import Policy
 
 
 def report_shortfall(
-    policy: Policy, observation: Observation, learned: Learned, draft: Draft, share: Share, now: Now
+    policy: Policy, observation: Observation, learned: Learned, draft: Draft, share: Allotment, now: Now
 ) -> None:
     """Give it the outlook for the workers that it is granted, and not for those that it wants."""
     target, claim, workers = draft.target, policy.budget, share.granted
@@ -26,12 +26,13 @@ def report_shortfall(
     work = work_left(policy, learned, observation, target, now.stamp)
     takes = None if work is None or (work.waiting and not workers) else work.seconds(workers)
     draft.eta = None if takes is None else now.stamp + now.wall_offset + takes
-    if draft.can_yield_for is not None:
-        return
     if draft.deadline is None or (left := now.left_until(draft.deadline)) <= 0:
         return
-    if draft.history.risk and (with_due := work and work.seconds(share.entitled)) and with_due <= left:
-        return  # The wait for those places is part of the plan.
+    if claim.raised_priority is not None and not draft.left_alone:
+        # Yielding, and then the wait for places at the higher priority, are part of the plan.
+        reach = max(min(share.within_reach, draft.bounds.ceiling), workers)
+        if reach > workers and (work is None or work.seconds(reach) <= left):
+            return
     if (takes <= left) if takes is not None else workers > 0:
         return
     need = "" if takes is None else f", which need {span(takes)}"
