@@ -110,7 +110,7 @@ class Replay:
             if name != "oldestAge"
         }
         beats = found.pop("heartbeat", None)
-        if label := queue.series_label:
+        if label := queue.series_label or queue.each:
             series = series or self._only_series(queue, label, found["depth"])
             found = {
                 name: [each for each in all_ if each.labels.get(label) == series]

@@ -34,6 +34,8 @@ def notes(policy: Policy, settings: Settings, result: Result) -> Iterator[str]:
         yield "inFlight has no pod label, so it shrinks only when all are idle; --per-pod overrides that"
     if policy.target.selector is not None or any(queue.series_label for queue in policy.all_queues):
         yield "one target on one queue" if not policy.queues else "one target"
+    if policy.each is not None:
+        yield "all items are in one of the queues that queue.each finds, which has the template to itself"
     if policy.queues:
         yield "workers take the oldest item of any queue; with no queue column, items go to each in turn"
     if policy.budget is not None and settings.budget is None:

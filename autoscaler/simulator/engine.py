@@ -61,6 +61,8 @@ def simulate(
     on_decision: Callable[[Decision], None] | None = None,
 ) -> Result:
     """Run the controller's own `decide` on one target. Raises InputError."""
+    if policy.each is not None:
+        policy = policy.for_one_of_each(policy.max)
     run = _Run(items, policy, settings)
     history = History() if learned is None else History(learned=learned)
     scaler = Autoscaler(policy, run.cluster, run.scraper, history, on_decision)

@@ -18,6 +18,8 @@ USUAL_STARTUP = 30.0
 STARTUP_MEMORY = 20  # Pods.
 # Running pods say more as they age, even if none finishes.
 REFIT_AFTER = 15.0
+# A new queue's items are taken to be like the others', on the evidence of so many runs.
+BORROWED_RUNS = 3.0
 
 
 class Learned(Struct, frozen=True, gc=False):
@@ -113,6 +115,15 @@ def _follow_each(policy: Policy, learned: Learned, observation: Observation) -> 
         if flow := follow(part.policy, known, part.observation, duration, one_item=False, plans=plans):
             flows[part.name] = flow
     return replace(learned, flows=flows)
+
+
+def borrowing(own: Learned, shared: Learned) -> Learned:
+    """The estimates for one of a template's many queues, helped out by those from all of its pods."""
+    if not own.runs.count and shared.runs.count:
+        own = replace(own, runs=replace(shared.runs, count=min(shared.runs.count, BORROWED_RUNS)), shape=None)
+    return replace(
+        own, startup=shared.startup, startup_spread=shared.startup_spread, startups=shared.startups
+    )
 
 
 def learned_of(part: Part, learned: Learned) -> Learned:
