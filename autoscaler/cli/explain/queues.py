@@ -14,13 +14,12 @@ _LABEL = 15
 
 
 def longest_waiting(each: EachStatus, now: float, width: int | None) -> Iterator[str]:
-    if each.queues is None:
-        yield f"queues by {each.label}: no data"
-    else:
+    counts = "no data"
+    if each.queues is not None:
         counts = (
             f"{each.queues:,} in all, {each.busy:,} with work, {each.unserved:,} of them without a worker"
         )
-        yield from wrapped("", f"queues by {each.label}: {counts}", width, 2)
+    yield from wrapped("", f"Queues, by the label {each.label}: {counts}", width, 2)
     rows = [
         (
             f"  {quoted(queue.name)}",

@@ -46,7 +46,8 @@ def with_reach(
         return replace(r, wanted=wanted, priority=priority, at_risk=0, standing=Standing())
 
     imagined = allocate(limit, [at_most(request) for request in requests], limits)
-    slowest = max(request.frees_within for request in requests)
+    rivals = (r for r in requests if r.places or r.priority_at_risk is None)
+    slowest = max((request.frees_within for request in rivals), default=0.0)
     return [
         share
         if r.priority_at_risk is None
@@ -68,25 +69,26 @@ def weigh_risk(
     if draft.deadline is None or draft.left_alone or not draft.workers or why_unsupported(policy, target):
         risk = None
     elif share is not None and (counts_completions(policy, target) or whole(observation.queue)):
-        left, work = (
-            now.left_until(draft.deadline),
-            work_left(policy, learned, observation, target, now.stamp),
-        )
+        left = now.left_until(draft.deadline)
         allowed = max(draft.deadline - start_of(target, now.stamp + now.wall_offset), left)
-        workers = max(min(share.within_reach, draft.bounds.ceiling), 1)
+        workers, margin = max(min(share.within_reach, draft.bounds.ceiling), 1), policy.goal.margin * allowed
         lead = min(share.handover, allowed / 2) + policy.scale_up.stabilize + 2 * policy.interval
-        spare, margin = left - lead, policy.goal.margin * allowed
-        slack = (
-            spare - _untimed(draft, workers, policy, now)
-            if work is None
-            else _slack(work, workers, spare, margin)
-        )
+        work = work_left(policy, learned, observation, target, now.stamp)
+        if work is None:
+            slack = left - lead - _untimed(draft, workers, policy, now)
+            would_learn = slack > 0
+        else:
+            slack = _slack(work, workers, left - lead, margin)
+            guesses_start = policy.worker.startup is None and not learned.runs.count and work.overhead > 0
+            enough = GOOD_EVIDENCE if risk is not None and slack <= 0 else LEAST_EVIDENCE
+            # A few more runs may show that there is no risk, if there is time to wait for them.
+            at_best = (replace(work, overhead=0.0) if guesses_start else work).seconds(workers)
+            has_time = left - lead - margin - at_best > LEAST_EVIDENCE * work.shape.mean
+            would_learn = has_time and (work.shape.evidence < enough or (guesses_start and slack <= 0))
         was_at_risk = risk is not None and not risk.only_measures
-        if not was_at_risk and (
-            slack > 0 if work is None else _should_measure(work, workers, spare - margin, slack, risk)
-        ):
+        if would_learn and not was_at_risk:
             risk = Risk(1, only_measures=True)
-        elif slack <= (CLEARLY_SAFE * left + lead if was_at_risk else 0) or left <= 0:
+        elif slack <= (CLEARLY_SAFE * left + lead if was_at_risk else 0):
             risk = Risk(_needed(policy, observation, learned, draft, now))
         else:
             risk, draft.can_yield_for = None, slack
@@ -98,12 +100,6 @@ def _slack(work: Work, workers: int, left: float, margin: float) -> float:
     """How long it can stand still and yet meet the plan that the deadline's goal makes."""
     doubt = math.exp(work.shape.sigma / math.sqrt(max(work.shape.evidence, 1.0)))
     return left - max(doubt * work.seconds(workers) + margin, doubt * work.seconds(workers, PLANNED_RISK))
-
-
-def _should_measure(work: Work, workers: int, left: float, slack: float, risk: Risk | None) -> bool:
-    """A few more runs may show that there is no risk, if there is time to wait for them."""
-    enough = GOOD_EVIDENCE if risk is not None and slack <= 0 else LEAST_EVIDENCE
-    return work.shape.evidence < enough and left - work.seconds(workers) > LEAST_EVIDENCE * work.shape.mean
 
 
 def _untimed(draft: Draft, workers: int, policy: Policy, now: Now) -> float:

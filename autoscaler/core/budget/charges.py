@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from autoscaler.core.budget.allocation import LAST, BudgetRequest
 from autoscaler.core.budget.terms import Terms
 from autoscaler.core.budget.turns import TURN
-from autoscaler.core.goals.estimates.learning import Learned
+from autoscaler.core.goals.estimates.learning import Learned, startup_time
 from autoscaler.core.model.draft import Draft
 from autoscaler.core.model.job_controller import BATCH_PERIOD, FILLED_WITHIN
 from autoscaler.core.model.now import Now
@@ -91,11 +91,12 @@ def with_pace(charge: Charge, policy: Policy, learned: Learned, draft: Draft, no
     """How soon the target can give a place back, and how often it may be asked to."""
     if policy.mode is Mode.IMMEDIATE or charge.fixed:
         return charge
-    turn = 0.0 if charge.filled_to is None else max(TURN, _roughly(STARTS_IN_A_TURN * learned.startup))
+    startup = startup_time(policy, learned)
+    turn = 0.0 if charge.filled_to is None else max(TURN, _roughly(STARTS_IN_A_TURN * startup))
     # Until an item has been timed, it takes at least as long as the oldest has so far.
     first = draft.target.workers.running_since[:1] if is_one_item(policy, draft.target) else ()
     takes = learned.item_duration or (now.stamp - first[0] if first else 0.0)
-    return replace(charge, turn=turn, frees_within=_roughly(LONG_ITEM * takes + learned.startup))
+    return replace(charge, turn=turn, frees_within=_roughly(LONG_ITEM * takes + startup))
 
 
 def _roughly(seconds: float) -> float:

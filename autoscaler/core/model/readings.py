@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from autoscaler.core.model.reasons import Reason
 from autoscaler.policy import Combine, OnMissingSeries, Policy, QueueSpec
+from autoscaler.text import printable
 
 # For samples that Prometheus could not date: the usual scrape interval.
 ASSUMED_SAMPLE_AGE = 15.0
@@ -16,7 +17,7 @@ ASSUMED_SAMPLE_AGE = 15.0
 MAX_VALUE = 1e15
 # With `queue.each`: the most queues of one policy, and the most characters in a queue's name.
 MAX_QUEUES, MAX_QUEUE_NAME = 10_000, 1024
-_SHOWN_NAME = 60
+_ENDS_OF_A_NAME = 24  # A longer one is shown without its middle.
 
 
 class Series(Struct, frozen=True, gc=False):
@@ -149,9 +150,12 @@ def _have_the_same_queues(one: Reading, other: Reading) -> bool:
 
 def quoted(name: str) -> str:
     """A queue's name for a message. It is data, and may hold anything."""
-    return json.dumps(
-        name if len(name) <= _SHOWN_NAME else f"{name[:_SHOWN_NAME]}...", ensure_ascii=not name.isprintable()
+    shown = (
+        name
+        if len(name) <= 2 * _ENDS_OF_A_NAME + 3
+        else f"{name[:_ENDS_OF_A_NAME]}...{name[-_ENDS_OF_A_NAME:]}"
     )
+    return printable(json.dumps(shown, ensure_ascii=False))
 
 
 _Index = Mapping[str | None, Sequence[Series]] | Missing

@@ -9,7 +9,7 @@ from dataclasses import replace as replace_fields
 
 from msgspec.structs import replace
 
-from autoscaler.core.goals.estimates.learning import Learned
+from autoscaler.core.goals.estimates.learning import Learned, borrowing
 from autoscaler.core.model.decision import Decision
 from autoscaler.core.model.now import Now
 from autoscaler.core.model.observation import NOTHING_PENDING, Observation, Target
@@ -22,8 +22,6 @@ from autoscaler.core.ways.launched.model import Template
 from autoscaler.core.ways.way import Decide
 from autoscaler.policy import Annotations, Policy
 
-# A new queue's items are taken to be like the others', on the evidence of so many runs.
-BORROWED_RUNS = 3.0
 _NO_WORKERS = QueueWorkers([], [], [], [])
 
 
@@ -133,18 +131,8 @@ class Planner:
         ).with_pods(own.pods, len(own.leaving))
 
     def _history(self, old: QueuePlan | None) -> History:
-        """How long a pod takes to start is the template's matter."""
-        shared = self._learned
         history = old.history if old else History()
-        own = history.learned
-        if not own.runs.count and shared.runs.count:
-            own = replace(
-                own, runs=replace(shared.runs, count=min(shared.runs.count, BORROWED_RUNS)), shape=None
-            )
-        own = replace(
-            own, startup=shared.startup, startup_spread=shared.startup_spread, startups=shared.startups
-        )
-        return History(history.targets, own)
+        return History(history.targets, borrowing(history.learned, self._learned))
 
 
 def _readings(
