@@ -45,6 +45,16 @@ spec:
           volumeMounts: [{name: recipe, mountPath: /recipe}]
       volumes: [{name: recipe, configMap: {name: tasks-app}}]
 ---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: tasks
+spec:
+  maxUnavailable: 1  # A drain takes one worker at a time.
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {app: tasks}
+---
 apiVersion: v1
 kind: ConfigMap
 metadata:

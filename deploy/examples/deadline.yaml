@@ -26,12 +26,18 @@ spec:
       completionMode: Indexed  # Each pod finds its report's number in JOB_COMPLETION_INDEX.
       completions: 5000
       parallelism: 0
+      podFailurePolicy:  # An evicted pod has not failed.
+        rules: [{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}]
       template:
         metadata:
           labels: {app: nightly-reports}
+          annotations:  # A node autoscaler waits for the pod to end.
+            karpenter.sh/do-not-disrupt: "true"
+            cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
         spec:
           schedulingGates: [{name: batch-autoscaler/admit}]  # So that a shrink removes no pod that has started.
           restartPolicy: Never
+          terminationGracePeriodSeconds: 600  # Your longest item, for when a node is drained.
           containers:
             - name: worker
               image: example/reports

@@ -28,12 +28,18 @@ metadata:
 spec:
   completions: 5000  # The number of items.
   parallelism: 0
+  podFailurePolicy:  # An evicted pod has not failed.
+    rules: [{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}]
   template:
     metadata:
       labels: {app: embed}
+      annotations:  # A node autoscaler waits for the pod to end.
+        karpenter.sh/do-not-disrupt: "true"
+        cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
     spec:
       schedulingGates: [{name: batch-autoscaler/admit}]  # Kueue adds a gate of its own.
       restartPolicy: Never
+      terminationGracePeriodSeconds: 600  # Your longest item, for when a node is drained.
       containers:
         - name: worker
           image: example/embed

@@ -15,6 +15,9 @@ data:
     queue:
       depth: sum(rabbitmq_queue_messages_ready{vhost="/",queue="thumbnails"})
       inFlight: sum(rabbitmq_queue_messages_unacked{vhost="/",queue="thumbnails"})
+      # For a classic queue whose publishers set the property `timestamp`. An unacknowledged message counts too.
+      oldestAge: >-
+        clamp_min(time() - min(rabbitmq_queue_head_message_timestamp{vhost="/",queue="thumbnails"} > 0), 0)
       lag: 5s  # RabbitMQ refreshes its figures this often.
       maxAge: 2m
     goal: {itemsPerWorker: 10}
@@ -40,12 +43,18 @@ metadata:
 spec:
   completions: 1000  # The number of messages.
   parallelism: 0
+  podFailurePolicy:  # An evicted pod has not failed.
+    rules: [{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}]
   template:
     metadata:
       labels: {app: thumbnails}
+      annotations:  # A node autoscaler waits for the pod to end.
+        karpenter.sh/do-not-disrupt: "true"
+        cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
     spec:
       schedulingGates: [{name: batch-autoscaler/admit}]  # So that a shrink removes no pod that has started.
       restartPolicy: Never
+      terminationGracePeriodSeconds: 600  # Your longest item, for when a node is drained.
       containers:
         - name: worker
           image: example/thumbnails

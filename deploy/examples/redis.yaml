@@ -11,12 +11,16 @@ data:
     target: {kind: CronJob, name: render, launch: true}
     queue:
       # max, since a replica reports the list too. Any other Redis reports it as 0, so all must answer.
+      # In a cluster alone, the exporter has no series for an empty list, from version 1.81.
       depth: >-
-        max(redis_key_size{job="redis",db="db0",key="render"})
-        unless on() (redis_up{job="redis"} == 0 or redis_loading_dump_file{job="redis"} == 1)
-      inFlight: max(redis_key_size{job="redis",db="db0",key="render:processing"})
+        (max(redis_key_size{job="redis",db="db0",key="render"}) or 0 * max(redis_cluster_enabled{job="redis"} == 1))
+        unless on() (redis_up{job="redis"} == 0 or redis_loading_dump_file{job="redis"} == 1
+        or redis_cluster_state{job="redis"} == 0)
+      inFlight: >-
+        max(redis_key_size{job="redis",db="db0",key="render:processing"})
+        or 0 * max(redis_cluster_enabled{job="redis"} == 1)
       heartbeat: up{job="redis"}
-      # No onMissingSeries: the exporter gives 0 for an empty list, so no series means that it could not look.
+      # No onMissingSeries: anywhere else, no series means that the exporter could not look.
       maxAge: 2m
     goal: {itemsPerWorker: 1}
     max: 100
@@ -31,9 +35,14 @@ spec:
   jobTemplate:
     spec:
       backoffLimit: 0  # An item that fails goes back to the list, and gets a Job of its own.
+      podFailurePolicy:  # An evicted pod has not failed.
+        rules: [{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}]
       template:
         metadata:
           labels: {app: render}
+          annotations:  # A node autoscaler waits for the pod to end.
+            karpenter.sh/do-not-disrupt: "true"
+            cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
         spec:
           restartPolicy: Never
           terminationGracePeriodSeconds: 600  # Your longest item, for when a node is drained.
@@ -85,6 +94,7 @@ spec:
       containers:
         - name: exporter
           image: oliver006/redis_exporter:v1.45.0
-          # Not --check-keys, whose patterns give no series for an empty list.
+          # Not --check-keys, whose patterns give no series for an empty list. For a cluster, add --is-cluster, and
+          # name the lists {render} and {render}:processing, so that one node holds both.
           args: ["--redis.addr=redis://redis:6379", "--check-single-keys=render,render:processing"]
           ports: [{name: metrics, containerPort: 9121}]

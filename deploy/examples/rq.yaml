@@ -29,9 +29,14 @@ spec:
   jobTemplate:
     spec:
       backoffLimit: 0
+      podFailurePolicy:  # An evicted pod has not failed.
+        rules: [{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}]
       template:
         metadata:
           labels: {app: exports}
+          annotations:  # A node autoscaler waits for the pod to end.
+            karpenter.sh/do-not-disrupt: "true"
+            cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
         spec:
           restartPolicy: Never
           terminationGracePeriodSeconds: 600  # Your longest item: on SIGTERM, RQ finishes the one at hand.

@@ -4,6 +4,7 @@ import ast
 
 import pytest
 
+from autoscaler.policy import load_policies
 from tests.support.command_line import run
 from tests.support.recipes import RECIPES, objects_of, pod_template
 
@@ -38,3 +39,20 @@ def test_a_job_with_completions_has_the_gate_and_starts_at_zero(recipe):
         gates = spec["template"]["spec"].get("schedulingGates")
         expected = ([{"name": "batch-autoscaler/admit"}], 0) if "completions" in spec else (None, None)
         assert (gates, spec.get("parallelism")) == expected
+
+
+@each_recipe
+def test_workers_are_ready_for_a_node_drain(recipe):
+    manifests = objects_of(recipe)
+    budgets = [each["spec"]["selector"] for each in manifests if each["kind"] == "PodDisruptionBudget"]
+    targets = {policy.target.name for policy in load_policies(RECIPES / f"{recipe}.yaml").values()}
+    for manifest in (
+        each for each in manifests if pod_template(each) and each["metadata"]["name"] in targets
+    ):
+        spec, pod = manifest["spec"].get("jobTemplate", manifest)["spec"], pod_template(manifest)
+        assert pod["spec"]["terminationGracePeriodSeconds"] > 30
+        pins_its_node = "karpenter.sh/do-not-disrupt" in pod["metadata"].get("annotations", {})
+        if manifest["kind"] == "Deployment":  # Its pods never end.
+            assert (spec["selector"] in budgets, pins_its_node) == (True, False)
+        else:
+            assert (spec["podFailurePolicy"]["rules"][0]["action"], pins_its_node) == ("Ignore", True)

@@ -25,3 +25,20 @@ scrape_configs:
   - job_name: cloudwatch
     scrape_interval: 60s  # CloudWatch has one figure a minute, and bills by the request.
     static_configs: [{targets: ["cloudwatch-exporter:9106"]}]  # YACE listens on 5000.
+
+  - job_name: sql
+    scrape_interval: 15s
+    kubernetes_sd_configs: [{role: pod, selectors: [{role: pod, label: app=sql-exporter, field: status.phase=Running}]}]
+
+  - job_name: stackdriver
+    scrape_interval: 60s
+    kubernetes_sd_configs: [{role: pod, selectors: [{role: pod, label: app=stackdriver-exporter, field: status.phase=Running}]}]
+
+  - job_name: promitor
+    scrape_interval: 15s  # It answers from memory.
+    static_configs: [{targets: ["promitor-agent-scraper:8888"]}]
+
+  # Every server, since a consumer's leader can be any of them.
+  - job_name: nats
+    scrape_interval: 15s
+    static_configs: [{targets: ["nats-0.nats-headless:7777"]}]

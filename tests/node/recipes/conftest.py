@@ -7,6 +7,7 @@ import pytest
 
 from autoscaler.sandbox import install
 from autoscaler.sandbox.servers.processes import Processes
+from tests.node.recipes.postgres import PostgresServer
 from tests.node.recipes.programs import RABBITMQ
 from tests.node.recipes.recipe_run import RecipeRun
 from tests.rigs.realnode.network import NODE_ADDRESS
@@ -32,6 +33,12 @@ def redis(real_node):
         server = RedisServer(processes, NODE_ADDRESS, 6379)
         server.start()
         yield server
+
+
+@pytest.fixture
+def postgres(real_node):
+    with closing(Processes()) as processes:
+        yield PostgresServer(processes, NODE_ADDRESS)
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,7 @@
 """The brokers, exporters and worker libraries that the recipes run on."""
 
 import hashlib
+import os
 import sys
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from tests.support.debian import debian_program
 from tests.support.recipes import REDIS, REDIS_EXPORTER
 
 RABBITMQ = "rabbitmq-server==4.2.5"
+POSTGRESQL = "postgresql==18.6"
+SQL_EXPORTER = "prometheus-sql-exporter"
 _PINS = Path(__file__).with_name("libraries.txt")
 
 
@@ -25,6 +28,9 @@ def fetch():
     for spec in (RABBITMQ, REDIS):
         install(spec, print)
     debian_program(REDIS_EXPORTER)
+    if os.environ.get("ALL_RECIPES"):
+        install(POSTGRESQL, print)
+        debian_program(SQL_EXPORTER)
     if not (complete := libraries().with_name(".complete")).exists():
         print("Fetching the recipes' worker libraries (first run only)", flush=True)
         run(sys.executable, "-m", "venv", "--clear", libraries().parent)

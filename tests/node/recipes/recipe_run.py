@@ -8,7 +8,7 @@ from pathlib import Path
 import yaml
 
 from autoscaler.sandbox.servers.programs import cache_directory
-from tests.node.recipes.programs import libraries
+from tests.node.recipes.programs import SQL_EXPORTER, libraries
 from tests.rigs.realnode.busybox import IMAGE
 from tests.rigs.realnode.network import NODE_ADDRESS
 from tests.support.debian import debian_program
@@ -73,9 +73,10 @@ class RecipeRun:
             pod["volumes"].append({"name": f"host-{number}", "hostPath": {"path": path}})
             mount = {"name": f"host-{number}", "mountPath": path, "readOnly": path != str(self._folder)}
             container["volumeMounts"].append(mount)
-        if "redis_exporter" in container["image"]:
-            container["command"] = [str(debian_program(REDIS_EXPORTER))]
+        for image, program in (("redis_exporter", REDIS_EXPORTER), ("sql_exporter", SQL_EXPORTER)):
+            if image in container["image"]:
+                container["command"] = [str(debian_program(program))]
         container["image"] = IMAGE
         variables = {"PATH": libraries(), "PYTHONPATH": self._folder}
         container.setdefault("env", []).extend({"name": k, "value": str(v)} for k, v in variables.items())
-        pod["hostAliases"] = [{"ip": NODE_ADDRESS, "hostnames": ["redis", "rabbitmq"]}]
+        pod["hostAliases"] = [{"ip": NODE_ADDRESS, "hostnames": ["redis", "rabbitmq", "postgres"]}]

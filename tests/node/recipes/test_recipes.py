@@ -5,8 +5,9 @@ import os
 
 import pytest
 
+from autoscaler.core.model.readings import Missing
 from tests import support
-from tests.support.recipes import objects_of, pod_template
+from tests.support.recipes import objects_of, pod_template, read, recipe_policy
 
 pytestmark = pytest.mark.timeout(480)
 by_flag = pytest.mark.skipif(not os.environ.get("ALL_RECIPES"), reason="make test-node ALL_RECIPES=1")
@@ -24,12 +25,13 @@ for item in ITEMS:
     rq.Queue("exports", connection=redis.Redis(HOST)).enqueue("work.handle", item)
 """
 PIKA = """
+import time
 import pika
 with pika.BlockingConnection(pika.URLParameters(f"amqp://worker:change-me@{HOST}")) as connection:
     channel = connection.channel()
     channel.queue_declare("thumbnails", durable=True)
     for item in ITEMS:
-        channel.basic_publish("", "thumbnails", item)
+        channel.basic_publish("", "thumbnails", item, pika.BasicProperties(timestamp=int(time.time()) - 600))
 """
 
 
@@ -93,12 +95,20 @@ async def test_celery_at_its_defaults_keeps_the_worker_of_a_long_task(
 
 
 @by_flag
-async def test_a_gated_job_works_through_a_rabbitmq_queue(api, node, rabbitmq, recipe, controller):
+async def test_a_gated_job_works_through_a_rabbitmq_queue(sandbox, api, node, rabbitmq, recipe, controller):
     names, manifests = [f"item-{number}" for number in range(21)], objects_of("rabbitmq")
     named(manifests, "Job", "thumbnails")["spec"]["completions"] = len(names)
     recipe.scrape("rabbitmq")
     recipe.create(manifests)
     recipe.produce(PIKA, *(f"{name} 2" for name in names))
+    [policy] = (
+        each for each in map(functools.partial(recipe_policy, "rabbitmq"), (0, 1)) if each.target.name
+    )
+
+    async def oldest_age():
+        return getattr(await read(policy, sandbox.prometheus_url), "oldest_age", None)
+
+    assert 600 <= await eventually(oldest_age) < 720
     await eventually(lambda: "Complete" in api.conditions("jobs/thumbnails"), timeout=300)
 
     assert_each_ran_once(recipe, names)
@@ -154,3 +164,81 @@ async def test_rq_gets_burst_workers(api, node, redis, recipe, launcher):
     await until_no_job_runs(api, launcher, "exports")
     assert_each_ran_once(recipe, ["long", *names])
     print(len(api.list("jobs")), "Jobs for 15 items")
+
+
+def evict(api, pod):
+    api.post(
+        f"pods/{pod}/eviction", {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}}
+    )
+
+
+@by_flag
+async def test_a_postgresql_table_gets_a_job_for_each_row(sandbox, api, postgres, recipe, launcher):
+    def add(*items, since="now()"):
+        rows = ", ".join(f"('{item}', {since})" for item in items)
+        postgres(f"INSERT INTO tasks (item, claimed_until) VALUES {rows}")
+
+    def reading():
+        return read(recipe_policy("postgresql"), sandbox.prometheus_url)
+
+    manifests = objects_of("postgresql")
+    postgres(named(manifests, "ConfigMap", "tasks-worker")["data"]["schema.sql"])
+    recipe.scrape("sql")
+    recipe.create(manifests)
+    await eventually(lambda: launcher.metric("queue_depth"), equals=0)
+    assert (api.list("jobs"), (await reading()).oldest_age) == ([], 0)
+
+    add("long held", "a 1", "b 5", "c 20")
+    add("abandoned 1", since="now() + interval '20 s'")  # The claim of a worker that was killed.
+    await eventually(lambda: recipe.names("finished"), equals=["a", "abandoned", "b", "c"])
+    evict(api, dict(recipe.logged("started"))["long"])  # As a drain does. It has its grace period to finish.
+    add("d 1")
+    await eventually(lambda: "d" in recipe.names("finished"))
+    recipe.release("long")
+    await until_no_job_runs(api, launcher, "tasks")
+    assert_each_ran_once(recipe, ["long", "a", "abandoned", "b", "c", "d"])
+    assert all("Complete" in api.conditions(f"jobs/{job['metadata']['name']}") for job in api.list("jobs"))
+    print(len(api.list("jobs")), "Jobs for 6 items")
+
+    add("flaky fails-once")
+    await eventually(lambda: "flaky" in recipe.names("finished"))
+    await until_no_job_runs(api, launcher, "tasks")
+    assert postgres("SELECT count(*) FROM tasks") == "0"
+
+    async def has_no_data():
+        return isinstance(await reading(), Missing)
+
+    postgres("DROP TABLE tasks")
+    await eventually(has_no_data)
+    assert sandbox.prometheus.value('sql_tasks{col="waiting"}') == 0  # The exporter still says so.
+
+
+@by_flag
+async def test_a_redis_stream_gets_a_job_for_each_entry(api, redis, recipe, launcher):
+    def add(*items):
+        return [redis("XADD", "scans", "*", "item", item) for item in items]
+
+    redis("XGROUP", "CREATE", "scans", "workers", 0, "MKSTREAM")
+    recipe.scrape("redis")
+    recipe.create(objects_of("redis-streams"))
+    await eventually(lambda: launcher.metric("queue_depth"), equals=0)
+    assert api.list("jobs") == []
+
+    add("long held", "a 1", "b 5", "c 20")
+    await eventually(lambda: recipe.names("finished"), equals=["a", "b", "c"])
+    add("d 1")
+    await eventually(lambda: "d" in recipe.names("finished"))
+    recipe.release("long")
+    await until_no_job_runs(api, launcher, "scans")
+    assert_each_ran_once(recipe, ["long", "a", "b", "c", "d"])
+    print(len(api.list("jobs")), "Jobs for 5 items")
+
+    # As a worker that was killed an hour ago leaves it.
+    [entry] = add("abandoned 1")
+    redis("XREADGROUP", "GROUP", "workers", "worker", "STREAMS", "scans", ">")
+    redis("XCLAIM", "scans", "workers", "worker", 0, entry, "IDLE", 3_600_000)
+    await eventually(lambda: "abandoned" in recipe.names("finished"))
+    add("flaky fails-once")
+    await eventually(lambda: "flaky" in recipe.names("finished"))
+    await until_no_job_runs(api, launcher, "scans")
+    assert redis("XLEN", "scans") == "0"
