@@ -1,12 +1,14 @@
 """The recipes' queries on real back ends, with series written as each exporter's source emits them."""
 
 import math
+import time
 
 import pytest
 from msgspec.structs import replace
 
 from autoscaler.core.model.readings import Missing
-from tests.support.back_ends import back_end
+from tests.cli.importing.originals import imported, scaled_object, trigger
+from tests.support.back_ends import ENDED, back_end
 from tests.support.deciding import Loop, deployment_target
 from tests.support.recipes import read, recipe_policy
 
@@ -45,9 +47,7 @@ def kafka_series(server, partitions, instance="a"):
         pytest.param((0, 90, 90), 3, id="caught up"),
         pytest.param((0, 91, 90), 3, id="a commit between the exporter's two lookups"),
         pytest.param((40, -1, 40), 3, id="no commit, and empty"),
-        pytest.param((0, -1, 50_000), 10, id="no commit"),
         pytest.param((0, 90, None), 10, id="no leader"),
-        pytest.param((0, None, 50_000), 10, id="the group's offset is unknown"),
     ],
 )
 async def test_kafka_always_grows_and_shrinks_only_while_every_partition_is_known(
@@ -66,17 +66,123 @@ async def test_kafka_always_grows_and_shrinks_only_while_every_partition_is_know
         assert loop.sizes == [end]
 
 
+def kafka_trigger(**metadata):
+    given = trigger("kafka", consumerGroup="indexer", topic="documents", **metadata)
+    return imported(scaled_object(given)).policy
+
+
+@pytest.mark.parametrize("committed", [None, -1], ids=["a new group", "no commit"])
+async def test_a_full_topic_starts_workers_for_a_group_with_no_commit(server, committed):
+    server.write(*kafka_series(server, [(500, committed, 3000), (0, committed, 0)]))
+    for policy, depth in (
+        (recipe_policy("kafka"), 2500),
+        (kafka_trigger(), 2),  # It will start at the newest offsets.
+        (kafka_trigger(scaleToZeroOnInvalidOffset="true"), 0),
+    ):
+        reading = await read(policy, server.url)
+        assert reading.depth == depth
+        assert bool(Loop(policy, deployment_target(0), now=reading.read_at).step(reading)) == bool(depth)
+
+
+async def test_a_group_that_the_exporter_fails_to_look_up_is_not_a_new_one(server):
+    group = {"topic": "documents", "partition": 0, "consumergroup": "indexer", "instance": "a"}
+    history = dict.fromkeys(range(400, 100, -15), 9000) | {100: ENDED}
+    server.write(
+        *kafka_series(server, [(0, None, 9000)]), ("kafka_consumergroup_current_offset", group, history)
+    )
+    assert isinstance(await read(recipe_policy("kafka"), server.url), Missing)
+
+
+async def figures(policy, server):
+    reading = await read(policy, server.url)
+    return None if isinstance(reading, Missing) else (reading.depth, reading.in_flight, reading.oldest_age)
+
+
+async def test_pubsub_is_as_old_as_its_samples_and_no_data_while_the_exporter_fails(server):
+    name, policy = (
+        "stackdriver_pubsub_subscription_pubsub_googleapis_com_subscription_",
+        recipe_policy("pubsub"),
+    )
+    server.write(
+        (f"{name}num_undelivered_messages", {"subscription_id": "uploads"}, {240: 99, 180: 7}),
+        (f"{name}oldest_unacked_message_age", {"subscription_id": "uploads"}, {180: 50}),
+        now(server, "up", 1, job="stackdriver"),
+    )
+    reading = await read(policy, server.url)
+    assert await figures(policy, server) == (7, 0, 50)
+    assert reading.read_at - reading.sampled_at > 200  # More than the samples' age, or the lag, alone.
+    server.write(now(server, "stackdriver_monitoring_last_scrape_error", 1, job="stackdriver"))
+    assert await figures(policy, server) is None
+
+
+async def test_azures_queues_are_no_data_while_promitor_repeats_itself(server):
+    bus, storage = "azure_service_bus_active_messages", "azure_storage_queue_messages"
+    server.write(
+        now(server, bus, 7, instance_name="shop", entity_name="orders"),
+        now(server, bus, 99, instance_name="staging", entity_name="orders"),
+        now(server, storage, 3, instance_name="shop", queue_name="invoices"),
+        now(server, "azure_storage_queue_oldest_seconds", 50, instance_name="shop", queue_name="invoices"),
+    )
+    policies = recipe_policy("azure-service-bus"), recipe_policy("azure-storage-queue")
+    assert [await figures(each, server) for each in policies] == [(7, 0, None), (3, 0, 50)]
+    server.write(*(now(server, "promitor_scrape_error", 1, metric_name=name) for name in (bus, storage)))
+    assert [await figures(each, server) for each in policies] == [None, None]
+
+
+async def test_jetstream_is_read_from_the_consumers_leader_alone(server):
+    def consumer(is_leader, pending):
+        labels = {"account": "$G", "stream_name": "ORDERS", "consumer_name": "pack"}
+        for name, value in (("pending", pending), ("ack_pending", 2)):
+            yield now(server, f"nats_consumer_num_{name}", value, is_consumer_leader=is_leader, **labels)
+
+    server.write(*consumer("false", 0))
+    assert await figures(recipe_policy("nats-jetstream"), server) is None
+    server.write(*consumer("true", 7))
+    assert await figures(recipe_policy("nats-jetstream"), server) == (7, 2, None)
+
+
+async def test_what_is_imported_of_redis_streams_and_pulsar(server):
+    stream, topic = {"job": "redis", "db": "db0", "stream": "s"}, "persistent://a/b/c"
+    server.write(
+        now(server, "up", 1, job="redis"),
+        now(server, "redis_stream_length", 50, **stream),
+        now(server, "redis_stream_group_messages_pending", 2, group="g", **stream),
+        now(server, "redis_stream_group_lag", 7, group="g", **stream),
+        *(
+            now(server, "pulsar_subscription_back_log", 4, topic=topic + end, subscription="s")
+            for end in ("-partition-0", "-partition-1", "-other")
+        ),
+    )
+    for given, depth in (
+        (trigger("redis-streams", stream="s"), 50),
+        (trigger("redis-streams", stream="s", consumerGroup="g"), 2),
+        (trigger("redis-streams", stream="s", consumerGroup="g", lagCount="5"), 7),
+        (trigger("redis-streams", stream="s", consumerGroup="new", lagCount="5"), 50),
+        (trigger("pulsar", topic=topic, subscription="s"), 8),
+    ):
+        assert (await read(imported(scaled_object(given)).policy, server.url)).depth == depth
+
+
+async def test_postgresql_is_no_data_once_its_exporter_repeats_itself(server):
+    for instance, age, expected in (("stuck", 60, None), ("working", 5, (7, 7, 7))):
+        columns = dict.fromkeys(("waiting", "running", "oldest_age"), 7)
+        columns["read_at"] = time.time() - server.delay - age
+        server.write(*(now(server, "sql_tasks", v, col=k, instance=instance) for k, v in columns.items()))
+        assert await figures(recipe_policy("postgresql"), server) == expected
+
+
 def sqs_series(age, waiting=7, **labels):
     for state, value in (("visible", waiting), ("not_visible", 2)):
-        yield f"aws_sqs_approximate_number_of_messages_{state}_average", labels, {age + 60: 99, age: value}
+        yield f"aws_sqs_approximate_number_of_messages_{state}_maximum", labels, {age + 60: 99, age: value}
+    yield "aws_sqs_approximate_age_of_oldest_message_maximum", labels, {age: 50}
 
 
 @pytest.mark.parametrize(
     ("age", "up", "error", "expected"),
     [
-        pytest.param(660, 1, 0, (7, 2), id="the default delay"),
-        pytest.param(180, 1, 0, (7, 2), id="the recipe's delay"),
-        pytest.param(40, 1, 0, (7, 2), id="without timestamps"),
+        pytest.param(660, 1, 0, (7, 2, 50), id="the default delay"),
+        pytest.param(180, 1, 0, (7, 2, 50), id="the recipe's delay"),
+        pytest.param(40, 1, 0, (7, 2, 50), id="without timestamps"),
         pytest.param(1000, 1, 0, None, id="CloudWatch has stopped reporting"),
         pytest.param(180, 0, 0, None, id="the exporter is down"),
         pytest.param(180, 1, 1, None, id="AWS refuses it"),
@@ -88,19 +194,17 @@ async def test_sqs_through_cloudwatch_exporter(server, age, up, error, expected)
         now(server, "up", up, job="cloudwatch"),
         now(server, "cloudwatch_exporter_scrape_error", error, job="cloudwatch"),
     )
-    reading = await read(recipe_policy("sqs-cloudwatch-exporter"), server.url)
-    assert (None if isinstance(reading, Missing) else (reading.depth, reading.in_flight)) == expected
+    assert await figures(recipe_policy("sqs-cloudwatch-exporter"), server) == expected
 
 
 @pytest.mark.parametrize(
     ("age", "waiting", "expected"),
-    [(40, 7, (7, 2)), (240, 0, None)],
+    [(40, 7, (7, 2, 50)), (240, 0, None)],
     ids=["fresh", "no longer scraped"],
 )
 async def test_sqs_through_yace(server, age, waiting, expected):
     server.write(*sqs_series(age, waiting, dimension_QueueName="transcode"))
-    reading = await read(recipe_policy("sqs"), server.url)
-    assert (None if isinstance(reading, Missing) else (reading.depth, reading.in_flight)) == expected
+    assert await figures(recipe_policy("sqs"), server) == expected
 
 
 async def test_a_gap_in_yace_is_no_data():

@@ -30,5 +30,7 @@ def command(
         print(printable(line), file=sys.stderr)
     if failed := len(inputs.problems) + sum(each.refusal is not None for each in translations):
         raise CommandError(f"{failed} of the files and objects above could not be imported")
+    if unfinished := sum(each.unfinished and bool(each.manifests) for each in translations):
+        raise CommandError(f"{unfinished} of the objects above cannot run until you finish them")
     if not translations:
         raise CommandError("found no ScaledJob, ScaledObject or HorizontalPodAutoscaler")

@@ -12,8 +12,11 @@ _DEFAULT_WINDOWS = {"scaleUp": 0, "scaleDown": 300}
 _DEFAULT_GROWTH = {("Pods", 4, 15), ("Percent", 100, 15)}
 
 
-def carry_behavior(behavior: Fields, to: Translation, *, cooldown: int | None = None) -> None:
-    """`cooldown` is KEDA's wait before the last pod goes, for a target that may go to 0."""
+def carry_behavior(behavior: Fields, to: Translation, *, cooldown: int | None = None, woken: int = 1) -> None:
+    """`cooldown` is KEDA's wait before the last pod goes. It is given for a target that may go to 0.
+
+    KEDA itself takes such a target from and to 0, past all of these rules. It wakes `woken` workers.
+    """
     tolerances = []
     for direction, default in _DEFAULT_WINDOWS.items():
         rules = behavior.child(direction)
@@ -25,14 +28,23 @@ def carry_behavior(behavior: Fields, to: Translation, *, cooldown: int | None = 
                 f"to 0 and the {window}s otherwise; lower it to shrink sooner",
             )
             window = max(window, cooldown or 0)
+        if direction == "scaleUp" and window and cooldown is not None:
+            to.note(
+                rules.at("stabilizationWindowSeconds"),
+                f"was dropped, since the first item would wait {window}s, where KEDA woke the target at "
+                "once; to calm its growth, set scaleUp.maxPerMinute",
+            )
+            window = 0
         section: dict[str, Any] = {"stabilize": duration(window)} if window or default else {}
         to.settings[direction] = section
         select = rules.choice("selectPolicy", "Max", "Min", "Disabled")
         if select == "Disabled":
             rules.take("policies")
-            forbid(direction, rules.at("selectPolicy"), to)
+            _forbid(direction, rules.at("selectPolicy"), to, woken=None if cooldown is None else woken)
         elif (limit := _limit(rules, select, to, growing=direction == "scaleUp")) is not None:
             section["maxPerMinute"] = limit
+            if direction == "scaleDown" and cooldown is not None:
+                to.note(rules.at("policies"), "now slow the way to 0 too, which KEDA took in one step")
         tolerances.append(rules.number("tolerance", 0.1))
     if min(tolerances) != 0.1:
         to.settings["tolerance"] = tidy(min(tolerances))
@@ -47,7 +59,13 @@ def carry_behavior(behavior: Fields, to: Translation, *, cooldown: int | None = 
     )
 
 
-def forbid(direction: str, where: str, to: Translation) -> None:
+def _forbid(direction: str, where: str, to: Translation, woken: int | None) -> None:
+    if direction == "scaleUp" and woken is not None:
+        to.settings["max"] = woken
+        for window in to.settings.get("schedule", ()):
+            window["min"] = min(window["min"], woken)
+        to.note(where, f"became max: {woken}, since KEDA woke that many from 0, and nothing added more")
+        return
     to.settings[direction]["stabilize"] = _FOREVER
     advice = (
         "if it was there to protect busy pods, use mode idle" if direction == "scaleDown" else "or use max"

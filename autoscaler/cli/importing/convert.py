@@ -8,15 +8,24 @@ from autoscaler.cli.importing.inputs import Inputs
 from autoscaler.cli.importing.keda.scaled_job import translate_scaled_job
 from autoscaler.cli.importing.keda.scaled_object import translate_scaled_object
 from autoscaler.cli.importing.metadata import carried_metadata
+from autoscaler.cli.importing.names import shortened, unique_name
+from autoscaler.cli.importing.servers import Servers
 from autoscaler.cli.importing.sources import name_sources
-from autoscaler.cli.importing.translation import Translation, shortened, tidy, unique_name
+from autoscaler.cli.importing.translation import Translation, tidy
 from autoscaler.cli.importing.yaml_text import dump
 from autoscaler.policy import POLICY_LABEL, parse_config_map
 from autoscaler.policy.manifests import IMPORTED_KINDS
 
 
 def convert(inputs: Inputs) -> list[Translation]:
-    translations = [Translation(each) for each in inputs.objects if each.kind in IMPORTED_KINDS]
+    servers = Servers()
+    translations = _convert(inputs, servers)
+    # Only all the objects together show which brokers must be told apart.
+    return _convert(inputs, servers) if servers.tell_apart() else translations
+
+
+def _convert(inputs: Inputs, servers: Servers) -> list[Translation]:
+    translations = [Translation(each, servers) for each in inputs.objects if each.kind in IMPORTED_KINDS]
     targets: dict[tuple[str, ...], Translation] = {}
     for to in translations:
         try:
@@ -105,7 +114,7 @@ def _config_map(to: Translation, taken: set[str]) -> dict[str, Any]:
         faults = (f"{each.field}: {each.message}".removeprefix(": ") for each in parsed.errors)
         raise Untranslatable(f"its policy would be invalid ({'; '.join(faults)}); correct the original")
     for warning in parsed.warnings:
-        if not warning.field.endswith("inFlight"):
+        if not warning.field.endswith("inFlight") and "placeholder" not in warning.message:
             to.note(f"the policy's {warning.field}", f"{warning.message}; {warning.suggestion}")
     metadata = original.metadata_for(name) | to.metadata
     labels = {**to.metadata.get("labels", {}), POLICY_LABEL: "true"}

@@ -16,7 +16,7 @@ _QUANTITY = re.compile(r"(.*?)(|[numkMGT]|[KMGT]i)")
 _SUFFIXES = {"": 1, "n": 1e-9, "u": 1e-6, "m": 1e-3, "k": 1e3, "M": 1e6, "G": 1e9, "T": 1e12} | {
     f"{letter}i": 1024**power for power, letter in enumerate("KMGT", 1)
 }
-_PLACEHOLDER = re.compile(r"\$\{|\{\{")
+UNRENDERED = re.compile(r"\$\{|\{\{|<[A-Z][A-Z0-9_]+>")
 
 
 class Untranslatable(Exception):  # noqa: N818
@@ -43,6 +43,10 @@ class Fields:
     def left_out(self, since: str) -> Untranslatable:
         """For a trigger or a metric that the policy has to do without."""
         return Untranslatable(f"{self.path}: is left out, since {since}")
+
+    def no_query(self, since: str) -> Untranslatable:
+        """For one whose query a person has to write."""
+        return Untranslatable(f"{self.path}: has a QUERY TO FILL IN, since {since}")
 
     def take(self, *keys: str) -> list[str]:
         """Count these as read. Returns those that are there."""
@@ -98,7 +102,7 @@ class Fields:
             if default is None:
                 raise Untranslatable(f"{self.at(key)}: is missing; add it, or render the manifest first")
             return default
-        if isinstance(value, str) and _PLACEHOLDER.search(value) and key not in ("query", "serverAddress"):
+        if isinstance(value, str) and UNRENDERED.search(value) and key not in ("query", "serverAddress"):
             raise Untranslatable(f"{self.at(key)}: holds a placeholder; render the manifest first")
         try:
             if isinstance(value, str):

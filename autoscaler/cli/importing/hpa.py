@@ -45,14 +45,19 @@ def translate_hpa(spec: Fields, annotations: Fields, to: Translation) -> None:
     if spec.take("targetCPUUtilizationPercentage") or not metrics:
         to.leave_out(Fields(None, spec.at("targetCPUUtilizationPercentage")).left_out(_NO_QUEUE))
     for metric in metrics:
+        if str(metric.data.get("type", "Resource")).lower().endswith("resource"):
+            metric.take_all()
+            to.leave_out(metric.left_out(_NO_QUEUE))
+            continue
         try:
             to.queues.append(_queue(metric, to))
         except Untranslatable as why:
             metric.take_all()
-            to.leave_out(why)
+            to.queues.append(to.to_fill_in(why, "metric", metric.path, None))
     carry_behavior(spec.child("behavior"), to)
     to.prerequisites.append(
-        "Delete each HPA once its policy is applied: until then the target is left alone, as HPAConflict."
+        "Delete each HPA once its policy is applied: until then the target is left alone, as HPAConflict. "
+        "An HPA left a target alone that was set to 0 by hand, and a policy does not: pause it instead."
     )
 
 
@@ -68,9 +73,7 @@ def _from_annotation(annotations: Fields, key: str) -> Any:
 
 
 def _queue(entry: Fields, to: Translation) -> ImportedQueue:
-    kind = entry.choice("type", "Resource", "ContainerResource", "External", "Object", "Pods")
-    if kind.endswith("Resource"):
-        raise entry.left_out(_NO_QUEUE)
+    kind = entry.choice("type", "External", "Object", "Pods")
     source = entry.child(kind.lower())
     if "metricName" in source:  # As v2beta1 and v1's annotation have it.
         name, goal, described = source.text("metricName"), source, "target"
@@ -82,15 +85,14 @@ def _queue(entry: Fields, to: Translation) -> ImportedQueue:
         selector, average = source.child("metric").child("selector"), "averageValue"
         goal.take("type", "value")
     if average not in goal:
-        raise entry.left_out(
+        raise entry.no_query(
             "a Value target is no amount for each pod; use an averageValue, or for a waiting time "
             "goal.maxWait"
         )
     labels = _matchers(selector)
     if not all(_NAME.fullmatch(word) for word in (name, *(re.split("[=!]", each)[0] for each in labels))):
-        raise entry.left_out(
-            "its names are not Prometheus's; export the metric, and write its query as queue.depth"
-        )
+        why = entry.no_query("its names are not Prometheus's; export the metric, and write its query")
+        return to.to_fill_in(why, name, entry.path, goal.number(average))
     if kind != "External" and to.original.namespace:
         labels.append(matcher("namespace", to.original.namespace))
     if kind == "Pods":

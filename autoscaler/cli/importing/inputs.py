@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from autoscaler.cli.importing.fields import dig
-from autoscaler.cli.importing.yaml_text import parse
+from autoscaler.cli.importing.yaml_text import parse, repeats_agree
 from autoscaler.policy import PolicyError, Problem, read_file, read_stream
 from autoscaler.policy.document.loader import MANIFEST_LIMITS, Origin, load
 from autoscaler.policy.document.repair import repaired
@@ -110,13 +110,19 @@ def _with_advice(problem: Problem, content: bytes) -> Problem:
 def _documents(content: bytes, file: str) -> list[Any]:
     text = to_text(content, file, MANIFEST_LIMITS.size)
     checked = load(text, Origin(file), MANIFEST_LIMITS)
-    # Helm charts often repeat a label, and kubectl takes the last. In a spec, it is a slip.
-    for document in checked:
-        repeats = [each for each in document.repeats if "metadata.labels" not in each.field]
-        if repeats and any(found.kind in IMPORTED_KINDS for found in _objects(document.data, file)):
-            raise PolicyError(repeats[:1])
+    # Helm charts often repeat a label, and kubectl takes the last. In a spec, two values are a slip.
+    repeats = [
+        each
+        for document in checked
+        if any(found.kind in IMPORTED_KINDS for found in _objects(document.data, file))
+        for each in document.repeats
+        if "metadata.labels" not in each.field
+    ]
     try:
-        return parse(repaired(text, yaml.BaseLoader, MANIFEST_LIMITS.values))
+        text = repaired(text, yaml.BaseLoader, MANIFEST_LIMITS.values)
+        if repeats and not repeats_agree(text):
+            raise PolicyError(repeats[:1])
+        return parse(text)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
         raise PolicyError([Problem("is not valid YAML", file, line, "", "check for tabs and tags")]) from None

@@ -14,8 +14,11 @@ _BOOKKEEPING = re.compile(
 )
 # With these, a deployment tool would take the new objects for its own, and prune them.
 _TRACKING = re.compile(
-    r"app\.kubernetes\.io/(managed-by|instance)|helm\.sh/chart|argocd\.argoproj\.io/(instance|tracking-id)"
-    r"|(meta\.helm\.sh|\w+\.toolkit\.fluxcd\.io|kapp\.k14s\.io)/.*"
+    r"app\.kubernetes\.io/(managed-by|instance)|heritage|config\.k8s\.io/owning-inventory"
+    r"|argocd\.argoproj\.io/(instance|tracking-id|installation-id|hook.*)|cdk8s\.io/prune.*"
+    r"|([-\w]+\.)*(helm\.sh|fluxcd\.io|flux\.weave\.works|k14s\.io|tanka\.dev|ksonnet\.io|qbec\.io|kluctl\.io"
+    r"|applyset\.(kubernetes|k8s)\.io|config(management|sync)\.gke\.io|objectset\.rio\.cattle\.io|werf\.io"
+    r"|skaffold\.dev|spinnaker\.io|pipecd\.dev|timoni\.sh|oam\.dev|garden\.io|pulumi\.com|kots\.io)/.*"
 )
 _OF_THE_AUTOSCALER = re.compile(
     r"([\w.]+\.)?keda\.sh/.*|autoscaling\.alpha\.kubernetes\.io/.*|metric-config\..*"

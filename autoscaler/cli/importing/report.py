@@ -13,7 +13,8 @@ def report(inputs: Inputs, translations: list[Translation]) -> Iterator[str]:
     for to in translations:
         made = " and ".join(f"{each['kind']} {each['metadata']['name']}" for each in to.manifests)
         outcome = "NOT IMPORTED" if to.refusal is not None else f"became {made}" if made else "skipped"
-        yield f"{to.original.file}: {to.original}: {outcome}"
+        unfinished = ", UNFINISHED" if made and to.unfinished else ""
+        yield f"{to.original.file}: {to.original}: {outcome}{unfinished}"
         notes = list(dict.fromkeys(to.notes if to.refusal is None else to.refusal.split("\n")))
         if made and to.dry_run:
             notes.insert(

@@ -2,7 +2,8 @@
 
 import re
 
-from autoscaler.cli.importing.translation import PrometheusAccess, Translation, unique_name
+from autoscaler.cli.importing.names import unique_name
+from autoscaler.cli.importing.translation import PrometheusAccess, Translation
 
 
 def name_sources(translations: list[Translation]) -> None:

@@ -1,11 +1,11 @@
 """What one ScaledJob, ScaledObject or HPA becomes."""
 
-import re
-import zlib
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from autoscaler.cli.importing.inputs import InputObject
+from autoscaler.cli.importing.servers import Servers
+from autoscaler.policy.spec.placeholder import placeholder
 
 
 class PrometheusAccess(NamedTuple):
@@ -25,6 +25,7 @@ class ImportedQueue:
     per_worker: float
     activation: float = 0.0
     access: PrometheusAccess | None = None
+    may_vanish: bool = False  # An idle queue may give no series, where the original read 0.
 
 
 @dataclass(slots=True)
@@ -32,6 +33,7 @@ class Translation:
     """One object's policy as it is put together, and all that its owner must be told."""
 
     original: InputObject
+    servers: Servers
     target: dict[str, Any] = field(default_factory=dict)
     queues: list[ImportedQueue] = field(default_factory=list)
     combine: str = "max"
@@ -41,6 +43,7 @@ class Translation:
     notes: list[str] = field(default_factory=list)
     prerequisites: list[str] = field(default_factory=list)  # Said once for all the objects.
     dry_run: bool = False
+    unfinished: bool = False  # It cannot run until a person has written a part of it.
     refusal: str | None = None
 
     def note(self, where: str, text: str) -> None:
@@ -51,6 +54,15 @@ class Translation:
         self.notes.append(str(why))
         self.dry_run = True
 
+    def to_fill_in(self, why: Exception, name: str, origin: str, per_worker: float | None) -> ImportedQueue:
+        """A queue with a placeholder for its query. `origin` names what that stands for."""
+        unknown = "" if per_worker else ". Set itemsPerWorker too: 1 is a guess"
+        self.notes.append(f"{why}{unknown}")
+        self.dry_run = self.unfinished = True
+        return ImportedQueue(
+            name, {"depth": placeholder(f"PromQL for what {origin} measured")}, per_worker or 1
+        )
+
 
 def duration(seconds: int) -> str:
     return f"{seconds // 60}m" if seconds and not seconds % 60 else f"{seconds}s"
@@ -58,21 +70,3 @@ def duration(seconds: int) -> str:
 
 def tidy(number: float) -> float:
     return int(number) if number == int(number) else float(f"{number:.6g}")
-
-
-def shortened(name: str, limit: int) -> str:
-    """Long names that differ only at their ends stay different."""
-    if len(name) <= limit:
-        return name
-    return f"{name[: limit - 9].rstrip('-.')}-{zlib.crc32(name.encode()):08x}"
-
-
-def unique_name(wanted: str, taken: set[str]) -> str:
-    """A name for a queue or a source, which is added to `taken`."""
-    name = stem = re.sub(r"[^-A-Za-z0-9_.]+", "-", wanted).strip("-_.")[:56] or "unnamed"
-    number = 1
-    while name in taken:
-        number += 1
-        name = f"{stem}-{number}"
-    taken.add(name)
-    return name

@@ -29,6 +29,14 @@ class _LiteralLoader(yaml.SafeLoader):
         return _BARE if _MAY_NOT_BE_TEXT.fullmatch(value) else _TEXT
 
 
+class _FirstWinsLoader(_LiteralLoader):
+    """One that takes the first of a repeated key's values, not the last."""
+
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        node.value.reverse()
+        super().flatten_mapping(node)
+
+
 class _LiteralDumper(yaml.SafeDumper):
     """A dumper without aliases, which indents lists and writes several lines as a block."""
 
@@ -61,6 +69,11 @@ _LiteralDumper.add_representer(str, _LiteralDumper.text)
 def parse(text: str) -> list[Any]:
     """The documents that are not empty. The text must have passed the policy loader's limits."""
     return [document for document in yaml.load_all(text, _LiteralLoader) if document is not None]
+
+
+def repeats_agree(text: str) -> bool:
+    """Whether it makes no difference which of a repeated key's values is taken."""
+    return list(yaml.load_all(text, _FirstWinsLoader)) == list(yaml.load_all(text, _LiteralLoader))
 
 
 def dump(data: object) -> str:

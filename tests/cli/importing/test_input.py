@@ -48,6 +48,11 @@ def test_a_jobs_counts_in_quotes():
     assert imported(SAMPLE.replace("backoffLimit: 2", 'backoffLimit: "2"')).out == imported(SAMPLE).out
 
 
+def test_a_key_that_is_repeated_with_the_same_value():
+    line = "  pollingInterval: 10\n"
+    assert imported(SAMPLE.replace(line, line * 2)).out == imported(SAMPLE).out
+
+
 def test_helms_output():
     labels = "labels:\n    helm.sh/chart: c-1\n    team: video\n"
     result = imported(
@@ -79,7 +84,10 @@ def test_a_folder(tmp_path):
         ("", "found no ScaledJob"),
         ("kind: Deployment", "found no ScaledJob"),
         (SAMPLE.replace("kind: ScaledJob", "kind: ScaleJob"), "did you mean ScaledJob?"),
-        (SAMPLE.replace("  pollingInterval: 10\n", "  pollingInterval: 10\n" * 2), "repeated key"),
+        (
+            SAMPLE.replace("  pollingInterval: 10\n", "  pollingInterval: 10\n  pollingInterval: 9\n"),
+            "repeated key",
+        ),
         (
             "a: &a [1]\n"
             + "".join(f"{b}: &{b} [{f'*{a},' * 9}]\n" for a, b in zip("abcdefg", "bcdefgh", strict=True)),
@@ -121,6 +129,7 @@ ORIGINALS = {
     "job": scaled_job(
         trigger("redis", listName="a"),
         trigger("aws-sqs-queue", queueURL="b"),
+        trigger("postgresql", query="SELECT 1", targetQueryValue="1"),
         rollout={"strategy": "gradual"},
         scalingStrategy={"strategy": "eager"},
         container={"env": [{"name": "A", "value": "b"}], "args": ["c"]},
@@ -168,6 +177,15 @@ def test_a_value_of_the_wrong_shape_anywhere_is_no_crash(original):
         ),
         scaled_object(prometheus(), prometheus(f'x{{instance="redis://:{SECRET}@redis"}}')),
         scaled_object(prometheus(), trigger("postgresql", connection=f"password={SECRET}")),
+        scaled_object(
+            trigger("postgresql", query=f"SELECT dblink('password={SECRET}')", targetQueryValue="1")
+        ),
+        scaled_object(trigger("azure-queue", queueName="q", connection=f"AccountName=a;AccountKey={SECRET}")),
+        scaled_object(
+            trigger("redis", listName="q", address=f"a:6379,password={SECRET}"),
+            trigger("redis", listName="q", address=f"redis://:{SECRET}@b:6379"),
+        ),
+        scaled_job(trigger("mongodb", connectionString=f"mongodb://a:{SECRET}@b")),
         scaled_object(metadata={"annotations": {"hook": f"https://a/?token={SECRET}"}}),
         scaled_job(container={"env": [{"name": "DB_PASSWORD", "value": SECRET}]}),
         scaled_job(container={"args": ["--password", SECRET, f"--api-key={SECRET}", f"amqp://a:{SECRET}@b"]}),
@@ -183,8 +201,10 @@ def test_a_value_of_the_wrong_shape_anywhere_is_no_crash(original):
     ],
 )
 def test_no_credential_is_printed(original):
-    result = imported(original, {"kind": "Secret", "metadata": {"name": "s"}, "stringData": {"a": SECRET}})
-    assert SECRET not in result.out + result.notes
+    secret = {"kind": "Secret", "metadata": {"name": "s"}, "stringData": {"a": SECRET}}
+    result = piped(yaml.safe_dump_all([original, secret]), "import")
+    assert result.out
+    assert SECRET not in result.out + result.err
 
 
 def test_a_templates_credentials_move_to_a_secret_and_the_rest_stays():

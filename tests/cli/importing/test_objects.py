@@ -72,7 +72,7 @@ def test_a_strategy_says_whether_a_query_counts_the_running_jobs_items(strategy,
 
 def test_a_scaled_jobs_minimum_is_on_top_of_its_windows_and_within_its_maximum():
     policy = imported(scaled_job(cron("0 1 * * *", "0 2 * * *", 3), minReplicaCount=2)).policy
-    assert (policy.spare, policy.schedule[0].min, policy.max) == (2, 5, 100)
+    assert (policy.spare, policy.schedule[0].min, policy.max) == (2, 5, 102)
     assert imported(scaled_job(minReplicaCount=9, maxReplicaCount=4)).policy.spare == 4
 
 
@@ -85,7 +85,7 @@ def test_several_triggers(given, combine):
     )
     assert result.policy.combine == combine
     assert [queue.name for queue in result.policy.queues] == ["prometheus", "prometheus-2"]
-    assert ("multipleScalersCalculation" in result.notes) == (given in ("avg", "min"))
+    assert ("multipleScalersCalculation" in result.notes) == (given is not None)
 
 
 def test_a_job_of_several_pods_becomes_as_many_jobs():
@@ -95,7 +95,9 @@ def test_a_job_of_several_pods_becomes_as_many_jobs():
     assert (result.policy.max, result.policy.goal.items_per_worker) == (20, 2)
     assert list(result.cron_job["spec"]["jobTemplate"]["spec"]) == ["template"]
     indexed = {"parallelism": 4, "completions": 4, "completionMode": "Indexed"}
-    assert "exactly one pod" in imported(scaled_job(job=indexed), code=1).notes
+    result = imported(scaled_job(job=indexed), code=1)
+    assert "exactly one pod" in result.notes
+    assert (result.policy.dry_run, result.cron_job["spec"]["jobTemplate"]["spec"]["completions"]) == (True, 4)
 
 
 def test_long_names_stay_apart():
@@ -113,23 +115,26 @@ def test_what_was_paused_does_not_start():
     cron_job = imported(scaled_job(metadata=paused("paused", True))).cron_job
     assert cron_job["metadata"]["annotations"] == {"batch-autoscaler/paused": "true"}
     assert "metadata" not in cron_job["spec"]["jobTemplate"]
-    for key, value, ours in (("paused", "true", "paused=true"), ("paused-replicas", "0", "pinned=0")):
+    for key, value, ours in (
+        ("paused", "true", "paused=true"),
+        ("paused-scale-in", "true", "paused=down"),
+        ("paused-scale-out", "yes please", "paused=up"),
+        ("paused-replicas", "0", "pinned=0"),
+        ("paused-replicas", "", "paused=true"),
+    ):
         result = imported(scaled_object(metadata=paused(key, value)))
         assert result.policy.dry_run
         assert f"kubectl annotate -n media deployment/work batch-autoscaler/{ours}" in result.notes
     assert not imported(scaled_object(metadata=paused("paused", "false"))).policy.dry_run
-    assert (
-        imported(scaled_object(metadata=paused("paused-scale-in", "true"))).policy.scale_down.stabilize > 3e7
-    )
 
 
 @pytest.mark.parametrize(
     ("spec", "expected"),
     [
-        ({}, (0, 100, 30, 300)),
+        ({}, (0, 100, 15, 300)),
         ({"cooldownPeriod": 900, "pollingInterval": 5}, (0, 100, 5, 900)),
-        ({"cooldownPeriod": 900, "minReplicaCount": 1}, (1, 100, 30, 300)),
-        ({"idleReplicaCount": 0, "minReplicaCount": 3, "maxReplicaCount": 9}, (0, 9, 30, 300)),
+        ({"cooldownPeriod": 900, "minReplicaCount": 1}, (1, 100, 15, 300)),
+        ({"idleReplicaCount": 0, "minReplicaCount": 3, "maxReplicaCount": 9}, (0, 9, 15, 300)),
     ],
 )
 def test_a_scaled_objects_bounds_and_times(spec, expected):
@@ -141,8 +146,8 @@ def test_a_scaled_objects_bounds_and_times(spec, expected):
 @pytest.mark.parametrize(
     ("behavior", "expected", "changed"),
     [
-        (None, (60, 6), True),
-        ("currentReplicasIfHigher", (60, 6), False),
+        (None, (45, 6), True),
+        ("currentReplicasIfHigher", (45, 6), False),
         ("currentReplicas", None, False),
         ("currentReplicasIfLower", None, True),
     ],
@@ -150,7 +155,9 @@ def test_a_scaled_objects_bounds_and_times(spec, expected):
 def test_fallback(behavior, expected, changed):
     result = imported(
         scaled_object(
-            pollingInterval=20, fallback={"failureThreshold": 3, "replicas": 6, "behavior": behavior}
+            prometheus(ignoreNullValues="false"),
+            pollingInterval=20,
+            fallback={"failureThreshold": 3, "replicas": 6, "behavior": behavior},
         )
     )
     fallback = result.policy.fallback
@@ -245,14 +252,12 @@ def test_version_1_keeps_its_metrics_in_annotations():
     [
         (hpa(metrics=None, targetCPUUtilizationPercentage=60), "no queue"),
         (hpa({"type": "Resource", "resource": {"name": "cpu"}}), "no queue"),
-        (hpa(external(type="Value", value="5")), "no amount for each pod"),
-        (hpa(external("pubsub.googleapis.com|subscription|num_undelivered_messages")), "not Prometheus's"),
         (scaled_object(triggers=None), "kustomize build"),
         (scaled_object(minReplicaCount=5, maxReplicaCount=2), "above max"),
         (scaled_object(cron("0 6 * * *", "0 6 * * *", 2)), "never close"),
         (scaled_object(*[prometheus()] * 21), "queues"),
         (scaled_job(maxReplicaCount="many"), "spec.maxReplicaCount"),
-        (scaled_job(trigger("gcp-pubsub")), "gcp-pubsub"),
+        (scaled_object(trigger("cpu", {"metricType": "Utilization"}, value="60")), "no queue"),
     ],
 )
 def test_what_cannot_be_imported_says_why_and_stops_nothing_else(original, why):

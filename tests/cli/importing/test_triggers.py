@@ -18,12 +18,25 @@ from tests.support.recipes import read, recipe_policy
         ("rabbitmq", trigger("rabbitmq", host="amqp://rabbit:5672/", queueName="thumbnails"), 20),
         ("redis", trigger("redis", address="redis:6379", listName="render"), 5),
         ("sqs", trigger("aws-sqs-queue", queueURL="https://sqs.example.com/123/transcode"), 5),
-        ("kafka", trigger("kafka", consumerGroup="indexer", topic="documents"), 10),
+        (
+            "kafka",
+            trigger("kafka", consumerGroup="indexer", topic="documents", offsetResetPolicy="earliest"),
+            10,
+        ),
+        ("pubsub", trigger("gcp-pubsub", subscriptionName="uploads"), 10),
+        ("azure-service-bus", trigger("azure-servicebus", namespace="shop", queueName="orders"), 5),
+        (
+            "azure-storage-queue",
+            trigger("azure-queue", connection="AccountName=shop;", queueName="invoices"),
+            5,
+        ),
+        ("nats-jetstream", trigger("nats-jetstream", account="$G", stream="ORDERS", consumer="pack"), 10),
     ],
 )
 def test_a_broker_gets_its_recipes_queries_and_kedas_default_target(recipe, given, per_worker):
     def described(queue):
         fields = {name: terms(query) for name, query in queue.queries().items()}
+        fields.pop("oldestAge", None)  # No trigger has it.
         if recipe == "redis":
             fields.pop("inFlight", None)  # KEDA knows no second list.
         return fields, queue.lag, queue.max_age, queue.on_missing_series
@@ -100,25 +113,11 @@ def test_cron_triggers_alone():
     assert [size_at(policy, hour) for hour in (23, 3, 7)] == [3, 3, 0]
 
 
-@pytest.mark.parametrize(
-    "given",
-    [
-        trigger("cpu", {"metricType": "Utilization"}, value="60"),
-        trigger("azure-servicebus", queueName="q"),
-        trigger("rabbitmq", queueName="q", mode="MessageRate", value="5"),
-        prometheus(fields={"metricType": "Value"}),
-        prometheus(threshold="${THRESHOLD}"),
-        trigger("kafka", consumerGroup="g", topic="t", partitionLimitation="0-99999"),
-    ],
-)
-def test_a_policy_that_lacks_a_trigger_only_reports(given):
-    result = imported(scaled_object(prometheus(), given))
+def test_a_policy_that_lacks_a_cpu_trigger_only_reports():
+    result = imported(scaled_object(prometheus(), trigger("cpu", {"metricType": "Utilization"}, value="60")))
     assert result.policy.dry_run
     assert "DRY RUN" in result.notes
     assert "spec.triggers[1]" in result.notes
-
-    alone = imported(scaled_object(given), code=1)
-    assert (alone.out, "spec.triggers[0]" in alone.notes) == ("", True)
 
 
 def test_one_prometheus_is_the_default_source_and_tenants_get_one_each():
@@ -137,8 +136,10 @@ def modified(formula, **more):
 
 
 @pytest.mark.parametrize("formula", ["a > 2 ? a : b", "max(a, b)", "a + c", "a ** 2", "(" * 250, "7"])
-def test_a_formula_that_is_more_than_arithmetic_is_refused(formula):
-    assert "scalingModifiers.formula" in imported(modified(formula), code=1).notes
+def test_a_formula_that_is_more_than_arithmetic_is_left_to_fill_in(formula):
+    result = imported(modified(formula), code=1)
+    assert "scalingModifiers.formula: its b is sum(b)" in result.notes
+    assert ("FILL IN" in result.policy.queue.depth, result.policy.goal.items_per_worker) == (True, 2)
 
 
 async def test_what_the_queries_give_on_a_real_prometheus():
@@ -151,7 +152,14 @@ async def test_what_the_queries_give_on_a_real_prometheus():
         series += [
             (f"rabbitmq_queue_messages_{state}", {"queue": queue}, ready) for state in ("ready", "unacked")
         ]
+    series += [("up", {"job": "rabbitmq"}, 1), ("kafka_topic_partitions", {"topic": "t"}, 3)]
     cases = [
+        (modified("a - b"), 0),
+        (modified("-a + b"), 6),
+        (scaled_object(prometheus("sum(a) - sum(b)")), 0),
+        (scaled_object(trigger("rabbitmq", queueName="^US", useRegex="true")), 8),
+        (scaled_object(trigger("rabbitmq", queueName="no such", useRegex="true")), 0),
+        (scaled_object(trigger("apache-kafka", consumerGroup="g", topic="t,u")), 321),
         (modified("(a + float(b)) / 2"), 7),
         (modified("a - b / 5", activationTarget="2"), 0),
         (scaled_job(prometheus("a # waiting", activationThreshold="4")), 0),

@@ -4,7 +4,11 @@ import re
 
 from autoscaler.cli.importing.credentials import holds_credential, without_credentials
 from autoscaler.cli.importing.keda.trigger import Trigger
+from autoscaler.cli.importing.queries import operand
 from autoscaler.cli.importing.translation import ImportedQueue, PrometheusAccess
+from autoscaler.policy.fields.queries import read_query
+from autoscaler.policy.problems import FieldError
+from autoscaler.promql import fills_gaps, terms
 
 # A trigger's keys that belong in the operator's config, and what they are there.
 _SOURCE_FIELDS = {
@@ -13,35 +17,54 @@ _SOURCE_FIELDS = {
     "tenantName": "headers.X-Scope-OrgID",
     "queryParameters": "params",
     "namespace": "params.namespace",
-    "authModes": "bearerTokenFile, basicAuth or tls",
+    "authModes": "bearerTokenFile, basicAuth, oauth2 or tls",
+    "cloud": "azure.scope",
+    "azureManagedPrometheusResourceURL": "azure.scope",
+    "credentialsFromEnv": "google",
+    "credentialsFromEnvFile": "google",
     "awsRegion": "sigv4.region",
     "identityOwner": "sigv4",
     "timeout": "timeout",
 }
+# kafka_exporter gives a lag of -1 for a partition with no commit.
+_SIGNED = re.compile(r"-|i?delta|deriv|predict_linear|ln|log2|log10|kafka_consumergroup_lag")
 
 
 def prometheus(trigger: Trigger) -> ImportedQueue:
     metadata = trigger.metadata
     query = metadata.text("query")
     if holds_credential(query.replace("=", " ")):  # A label may well be called token.
-        raise trigger.fields.left_out("its query holds a password; remove that")
+        raise trigger.fields.no_query("its query holds a password; remove that")
     if re.search(r"\$\{[A-Z_]|\{\{", query):
         trigger.note("seems to hold a placeholder; have it filled in the policy too", "query")
+    try:
+        read_query(query)
+    except FieldError as error:
+        raise trigger.fields.no_query(f"its query {error.message}") from None
     found = {"depth": query}
-    if trigger.strategy is not None and not trigger.counts_only_waiting:
-        found["inFlight"] = "vector(0)"
+    if _may_be_negative(query):
+        found["depth"] = f"clamp_min({operand(query)}, 0)"
+    trigger.take_depth_as_keda_did(found)
+    empty_was_zero = metadata.flag("ignoreNullValues", default=True)
+    if empty_was_zero:
         trigger.note(
-            "KEDA's strategy took the query to count the items being worked on too, so inFlight is 0; if it "
-            "counts only those that wait, remove inFlight, and new items will not wait for running Jobs"
+            "an empty result or NaN was 0 to KEDA (ignoreNullValues), and now holds the size, as a value "
+            "below 0 does; if the series vanishes with an empty queue, add onMissingSeries: zero and a "
+            "heartbeat"
         )
-    if metadata.flag("ignoreNullValues", default=True):
-        trigger.note(
-            "an empty result was 0 to KEDA (ignoreNullValues), and now holds the size; if the series "
-            "vanishes with an empty queue, add onMissingSeries: zero and a heartbeat"
-        )
-    name = metadata.text("metricName", "prometheus")
-    per_worker = metadata.number("threshold", 1 if trigger.in_formula else None)
-    return ImportedQueue(name, found, per_worker, metadata.number("activationThreshold", 0), _access(trigger))
+    return ImportedQueue(
+        metadata.text("metricName", "prometheus"),
+        found,
+        metadata.number("threshold", 1 if trigger.in_formula else None),
+        metadata.number("activationThreshold", 0),
+        _access(trigger),
+        may_vanish=empty_was_zero and not fills_gaps(query),
+    )
+
+
+def _may_be_negative(query: str) -> bool:
+    """KEDA reads such a value as 0."""
+    return any(kind in ("symbol", "name") and _SIGNED.fullmatch(text) for kind, text in terms(query))
 
 
 def _access(trigger: Trigger) -> PrometheusAccess:

@@ -7,10 +7,12 @@ from autoscaler.cli.importing.credentials import REDACTED, move_to_secret, redac
 from autoscaler.cli.importing.fields import Fields, Untranslatable, dig, mappings
 from autoscaler.cli.importing.inputs import Inputs
 from autoscaler.cli.importing.keda.environment import environment
-from autoscaler.cli.importing.keda.scaled_object import KEDA_PAUSED
+from autoscaler.cli.importing.keda.pauses import KEDA_PAUSED, is_set
 from autoscaler.cli.importing.keda.triggers import apply_activation, carry_triggers, fit_windows
 from autoscaler.cli.importing.metadata import carried_metadata
-from autoscaler.cli.importing.translation import Translation, duration, shortened
+from autoscaler.cli.importing.names import shortened
+from autoscaler.cli.importing.queries import NONE_BESIDES
+from autoscaler.cli.importing.translation import Translation, duration
 from autoscaler.policy import PAUSED_ANNOTATION
 
 _LONGEST_NAME = 52  # Of a CronJob.
@@ -21,6 +23,7 @@ _JOB_COUNTS = (
     "activeDeadlineSeconds",
     "ttlSecondsAfterFinished",
 )
+_EXCLUDED_LABELS = "scaledjob.keda.sh/job-excluded-labels"
 _SECRET_KEYS = ("password", "secret", "token", "accesskey", "connection")
 
 
@@ -30,7 +33,8 @@ def translate_scaled_job(spec: Fields, metadata: Fields, inputs: Inputs, to: Tra
     if name != original.name:
         to.note(metadata.at("name"), f"a CronJob's has at most {_LONGEST_NAME} characters, so it is {name}")
     if inputs.find("CronJob", original.namespace, name):
-        raise Untranslatable(f"the input already has a CronJob {name}, which it would replace; rename one")
+        taken, name = name, shortened(f"{original.name}-launch", _LONGEST_NAME)
+        to.note(metadata.at("name"), f"the input already has a CronJob {taken}, so this one is {name}")
     to.target = {"kind": "CronJob", "name": name, "launch": True}
     pod = job.child("template").child("spec")
     if not pod.each("containers"):
@@ -38,10 +42,12 @@ def translate_scaled_job(spec: Fields, metadata: Fields, inputs: Inputs, to: Tra
             f"{pod.at('containers')}: is missing; if this is a patch, pipe in `kustomize build`"
         )
 
-    pods, highest = _pods_of_a_job(job, to), spec.count("maxReplicaCount", 100)
-    spare = min(spec.count("minReplicaCount", 0), highest) * pods
+    pods, lowest = _pods_of_a_job(job, to), spec.count("minReplicaCount", 0)
+    highest = spec.count("maxReplicaCount", 100 + lowest)  # KEDA's default leaves out the minimum.
+    spare = min(lowest, highest) * pods
     interval = duration(max(spec.count("pollingInterval", 30), 1))
     to.settings |= {**({"spare": spare} if spare else {}), "max": highest * pods, "interval": interval}
+    to.settings["tolerance"] = 0  # Only an HPA has one.
     if spare:
         to.note(
             spec.at("minReplicaCount"),
@@ -72,9 +78,13 @@ def _pods_of_a_job(job: Fields, to: Translation) -> int:
         return 1
     pods = min(parallelism, completions)
     if not pods or job.text("completionMode", "") == "Indexed":
-        raise Untranslatable(
-            f"{job.path}: a launched Job has exactly one pod; keep KEDA, or make each pod stand alone"
+        to.note(
+            job.path,
+            "a launched Job has exactly one pod, so this template launches nothing; keep KEDA, or make each "
+            "pod stand alone and remove parallelism and completions",
         )
+        to.dry_run = to.unfinished = True
+        return 1
     removed = [key for key in ("parallelism", "completions") if job.data.pop(key, None) is not None]
     to.note(
         job.path,
@@ -96,14 +106,9 @@ def _carry_strategy(strategy: Fields, to: Translation) -> None:
             f"not copied: {', '.join(found)}. A Job is launched for each item that no other will take; if "
             "workers are slow to take their first, set worker.startup",
         )
-    only_waiting = [queue.name for queue in to.queues if "inFlight" not in queue.queries]
-    if only_waiting and strategy.text("strategy", "default").lower() in ("default", "custom"):
-        to.note(
-            strategy.path,
-            f"KEDA took running Jobs off the items that wait in {', '.join(only_waiting)}; now each of those "
-            "gets a Job, so check max",
-        )
     calculation = strategy.choice("multipleScalersCalculation", "max", "sum", "avg", "min")
+    if strategy.text("strategy", "default").lower() in ("default", "custom"):
+        _count_running_jobs(strategy.path, to, summed=calculation == "sum" and len(to.queues) > 1)
     where, windows = strategy.at("multipleScalersCalculation"), to.settings["schedule"]
     if calculation == "sum":
         to.combine = "sum"
@@ -112,9 +117,34 @@ def _carry_strategy(strategy: Fields, to: Translation) -> None:
             where,
             f"{calculation} has no equivalent, so combine is max, which may run more workers; check max",
         )
+    elif len({queue.per_worker for queue in to.queues}) > 1:
+        to.note(
+            where, "KEDA sized for the longest queue, and combine: max for the one that needs most workers"
+        )
+    if calculation == "sum" and len(to.queues) > 1 and any(queue.per_worker != 1 for queue in to.queues):
+        to.note(where, "each queue's workers are now rounded up before they are added, so a few more may run")
     if calculation == "sum" and windows:
         to.note(
             where, "a window is now a floor, and is not added to the rest; raise its min if you need more"
+        )
+
+
+def _count_running_jobs(where: str, to: Translation, *, summed: bool) -> None:
+    """For the strategies that take the running Jobs off what the triggers count."""
+    queues = [queue for queue in to.queues if "inFlight" not in queue.queries]
+    names = ", ".join(queue.name for queue in queues)
+    if queues and summed:
+        for queue in queues:
+            queue.queries["inFlight"] = NONE_BESIDES
+        to.note(
+            where,
+            f"KEDA took the sum to count the items being worked on too, so inFlight is 0 for {names}; if all "
+            "the queues count only those that wait, remove it, and new items will not wait for running Jobs",
+        )
+    elif queues:
+        to.note(
+            where,
+            f"KEDA took running Jobs off the items that wait in {names}; now each gets a Job, so check max",
         )
 
 
@@ -137,6 +167,7 @@ def _note_upkeep(spec: Fields, to: Translation) -> None:
         "Delete it once its Jobs have ended: they go with it.",
         "Launched Jobs are deleted 5 minutes after they succeed and 24 hours after they fail, and an edit of "
         "the template ends none. Select them by batch-autoscaler/template: they have none of KEDA's labels.",
+        "Launching slows down while workers keep ending without taking an item, which KEDA did not notice.",
     )
 
 
@@ -147,6 +178,15 @@ def _cron_job(name: str, spec: Fields, metadata: Fields, to: Translation) -> dic
     pod = template["template"]["spec"]
     if not pod.get("restartPolicy"):
         pod["restartPolicy"] = "OnFailure"  # KEDA's default. A CronJob has none.
+    if pod["restartPolicy"] == "Never" and template.keys().isdisjoint(
+        ("backoffLimit", "backoffLimitPerIndex")
+    ):
+        template["backoffLimit"] = 6  # Kubernetes' default. That of a launched Job is 0.
+        to.note(
+            job.at("backoffLimit"),
+            "is 6, as it was by default; if a failed item returns to the queue, remove it, and a new Job "
+            "retries sooner",
+        )
     secret = f"{name}-credentials"
     if moved := move_to_secret(pod, secret, _credential_variables(spec)):
         keys = ", ".join(f"{key} ({was})" for key, was in moved.items())
@@ -159,13 +199,16 @@ def _cron_job(name: str, spec: Fields, metadata: Fields, to: Translation) -> dic
         to.note(path, f"holds a credential, and now reads {REDACTED}; put it back")
         to.dry_run = True
 
-    paused = metadata.child("annotations").flag(KEDA_PAUSED)
+    annotations = metadata.child("annotations")
+    paused, excluded = is_set(annotations, KEDA_PAUSED, to), annotations.text(_EXCLUDED_LABELS, "").split(",")
     carried = carried_metadata(metadata, to)
     to.metadata = {"labels": carried["labels"]} if "labels" in carried else {}
     own = to.original.metadata_for(name) | copy.deepcopy(carried)
     if paused:
         own["annotations"] = {**carried.get("annotations", {}), PAUSED_ANNOTATION: "true"}
         to.note(KEDA_PAUSED, f"the CronJob is paused too; remove its {PAUSED_ANNOTATION} annotation to start")
+    labels = {key: value for key, value in carried.pop("labels", {}).items() if key not in excluded}
+    carried = ({"labels": labels} if labels else {}) | carried
     job_template = {**({"metadata": carried} if carried else {}), "spec": template}
     return {
         "apiVersion": "batch/v1",

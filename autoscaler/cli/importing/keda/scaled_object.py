@@ -1,16 +1,22 @@
 """A ScaledObject."""
 
-from autoscaler.cli.importing.behavior import carry_behavior, forbid
-from autoscaler.cli.importing.fields import Fields, dig
+from autoscaler.cli.importing.behavior import carry_behavior
+from autoscaler.cli.importing.fields import Fields, dig, mappings
 from autoscaler.cli.importing.hpa import carry_target
 from autoscaler.cli.importing.inputs import Inputs
 from autoscaler.cli.importing.keda.environment import environment
 from autoscaler.cli.importing.keda.formula import apply_formula
+from autoscaler.cli.importing.keda.pauses import carry_pauses, is_set
 from autoscaler.cli.importing.keda.triggers import apply_activation, carry_triggers, fit_windows
 from autoscaler.cli.importing.translation import Translation, duration
-from autoscaler.policy import PAUSED_ANNOTATION, PINNED_ANNOTATION
 
-KEDA_PAUSED = "autoscaling.keda.sh/paused"
+_HPA_PERIOD = 15
+_FORCED = "autoscaling.keda.sh/force-activation"
+_ABOUT_THE_HPA = (
+    "scaledobject.keda.sh/transfer-hpa-ownership",
+    "scaledobject.keda.sh/hpa-excluded-labels",
+    "validations.keda.sh/hpa-ownership",
+)
 
 
 def translate_scaled_object(spec: Fields, annotations: Fields, inputs: Inputs, to: Translation) -> None:
@@ -21,7 +27,11 @@ def translate_scaled_object(spec: Fields, annotations: Fields, inputs: Inputs, t
     )
     carry_target(reference, to)
     active = spec.count("minReplicaCount", 0)
-    lowest, interval = spec.count("idleReplicaCount", active), max(spec.count("pollingInterval", 30), 1)
+    lowest = spec.count("idleReplicaCount", active)
+    if is_set(annotations, _FORCED, to):
+        lowest = active = max(active, 1)
+        to.note(annotations.at(_FORCED), f"became min: {lowest}; lower that to let the target sleep again")
+    interval = _interval(spec, to, sleeps=lowest == 0)
     to.settings |= {"min": lowest, "max": spec.count("maxReplicaCount", 100), "interval": duration(interval)}
     if lowest != active:
         to.note(
@@ -53,7 +63,9 @@ def translate_scaled_object(spec: Fields, annotations: Fields, inputs: Inputs, t
 
     hpa, cooldown = advanced.child("horizontalPodAutoscalerConfig"), spec.count("cooldownPeriod", 300)
     hpa.take("name")
-    carry_behavior(hpa.child("behavior"), to, cooldown=cooldown if lowest == 0 else None)
+    carry_behavior(
+        hpa.child("behavior"), to, cooldown=cooldown if lowest == 0 else None, woken=max(active, 1)
+    )
     if spec.count("initialCooldownPeriod", 0):
         to.note(
             spec.at("initialCooldownPeriod"),
@@ -66,11 +78,26 @@ def translate_scaled_object(spec: Fields, annotations: Fields, inputs: Inputs, t
         )
     if "fallback" in spec:
         _carry_fallback(spec.child("fallback"), interval, to)
-    _carry_pauses(annotations, to)
+    annotations.take(*_ABOUT_THE_HPA)
+    carry_pauses(annotations, to)
     to.prerequisites.append(
         "Delete each ScaledObject once its policy is applied: until then the target is left alone, as "
         "HPAConflict."
     )
+
+
+def _interval(spec: Fields, to: Translation, *, sleeps: bool) -> int:
+    """KEDA polls to wake a target. Above 0 its HPA asks the triggers, unless they are cached."""
+    polling = max(spec.count("pollingInterval", 30), 1)
+    cached = (str(each.get("useCachedMetrics")).lower() for each in mappings(spec.data.get("triggers")))
+    interval = polling if set(cached) == {"true"} else _HPA_PERIOD
+    if sleeps and polling > interval and "pollingInterval" in spec:
+        to.note(
+            spec.at("pollingInterval"),
+            f"held only at 0, and above that the HPA looked every {interval}s; now that is the interval at "
+            "every size, so the target wakes sooner",
+        )
+    return min(polling, interval) if sleeps else max(interval, _HPA_PERIOD)
 
 
 def _carry_fallback(fallback: Fields, interval: int, to: Translation) -> None:
@@ -85,26 +112,19 @@ def _carry_fallback(fallback: Fields, interval: int, to: Translation) -> None:
         )
         return
     to.settings["fallback"] = {"after": duration(after), "workers": workers}
+    if workers > to.settings["min"] and (
+        vanishing := [queue.name for queue in to.queues if queue.may_vanish]
+    ):
+        to.dry_run = True
+        to.note(
+            fallback.path,
+            f"would run {workers} idle workers whenever {', '.join(vanishing)} has no series, which to KEDA "
+            "was "
+            "an empty queue and no failure. If the series vanishes with an empty queue, remove fallback, or "
+            "add onMissingSeries: zero and a heartbeat",
+        )
     if behavior == "static":
         to.note(
             fallback.path,
             f"is now a floor: without data nothing shrinks to {workers}; pin the target if it must",
         )
-
-
-def _carry_pauses(annotations: Fields, to: Translation) -> None:
-    annotations.take("scaledobject.keda.sh/transfer-hpa-ownership", "validations.keda.sh/hpa-ownership")
-    for suffix, direction in (("in", "scaleDown"), ("out", "scaleUp")):
-        if annotations.flag(key := f"{KEDA_PAUSED}-scale-{suffix}"):
-            forbid(direction, annotations.at(key), to)
-    key, ours = KEDA_PAUSED, f"{PAUSED_ANNOTATION}=true" if annotations.flag(KEDA_PAUSED) else None
-    if f"{KEDA_PAUSED}-replicas" in annotations:
-        key = f"{KEDA_PAUSED}-replicas"
-        ours = f"{PINNED_ANNOTATION}={annotations.count(key)}"
-    if ours is not None:
-        where = f" -n {to.original.namespace}" if to.original.namespace else ""
-        target = f"{to.target['kind'].lower()}/{to.target['name']}"
-        to.note(
-            annotations.at(key), f"belongs on the target now; run: kubectl annotate{where} {target} {ours}"
-        )
-        to.dry_run = True

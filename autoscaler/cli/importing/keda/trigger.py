@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from autoscaler.cli.importing.fields import Fields
+from autoscaler.cli.importing.credentials import without_credentials
+from autoscaler.cli.importing.fields import UNRENDERED, Fields
+from autoscaler.cli.importing.queries import NONE_BESIDES
 from autoscaler.cli.importing.translation import Translation
 
 
@@ -30,13 +32,30 @@ class Trigger:
         written, variable = self.metadata.text(key, ""), self.metadata.text(f"{key}FromEnv", "")
         return written or self.environment.get(variable, "")
 
+    def address(self, key: str) -> str:
+        """A setting that says where the broker is, without credentials. The queries can do without it."""
+        self.metadata.take(key, f"{key}FromEnv")
+        written, variable = self.metadata.data.get(key), self.metadata.data.get(f"{key}FromEnv")
+        text = without_credentials(str(written or self.environment.get(str(variable), "")).strip())
+        return "" if UNRENDERED.search(text) else text
+
     def required(self, key: str) -> str:
         if value := self.setting(key):
             return value
-        raise self.fields.left_out(
+        raise self.fields.no_query(
             f"its {key} is not in the input, or is in a Secret; write {key} into the trigger, or also give "
-            "the manifests that set its variable"
+            "the manifests that set its variable, and import it again"
         )
+
+    def take_depth_as_keda_did(self, queries: dict[str, str]) -> None:
+        """For a query of the user's own, of which only a ScaledJob's strategy says what it counts."""
+        if self.strategy is not None and not self.counts_only_waiting:
+            queries["inFlight"] = NONE_BESIDES
+            self.note(
+                "KEDA's strategy took the query to count the items being worked on too, so inFlight is 0; if "
+                "it counts only those that wait, remove inFlight, and new items will not wait for running "
+                "Jobs"
+            )
 
     def note(self, text: str, key: str = "") -> None:
         self.to.note(self.metadata.at(key) if key else self.fields.path, text)

@@ -3,9 +3,10 @@
 from typing import Any
 
 from autoscaler.cli.importing.fields import Fields, Untranslatable
-from autoscaler.cli.importing.keda.brokers import BROKERS
+from autoscaler.cli.importing.keda.catalog import BROKERS
 from autoscaler.cli.importing.keda.prometheus import prometheus
 from autoscaler.cli.importing.keda.trigger import Trigger
+from autoscaler.cli.importing.keda.unknown import unknown_queue
 from autoscaler.cli.importing.queries import operand
 from autoscaler.cli.importing.translation import ImportedQueue, Translation, tidy
 
@@ -25,15 +26,21 @@ def carry_triggers(
             f"{spec.at('triggers')}: is missing; if this is a patch, pipe in `kustomize build`"
         )
     for fields in triggers:
-        fields.take("useCachedMetrics", "name")  # Every query is read once an interval.
+        fields.take("useCachedMetrics", "name")
+        trigger, kind = Trigger(fields, to, environment, strategy, in_formula), fields.data.get("type")
         try:
-            if (kind := fields.text("type")) == "cron":
+            if kind == "cron":
                 windows.append(_window(fields))
+            elif kind in ("cpu", "memory"):
+                raise fields.left_out(f"{kind} is no queue; if it matters, keep KEDA")
             else:
-                to.queues.append(_queue(kind, Trigger(fields, to, environment, strategy, in_formula)))
+                to.queues.append(_queue(trigger))
         except Untranslatable as why:
             fields.take_all()
             to.leave_out(why)
+    if strategy is not None and not (windows or to.queues):
+        why_not = spec.no_query("none of its triggers is a queue")
+        to.queues.append(to.to_fill_in(why_not, "queue", spec.at("triggers"), None))
     # The first open window applies here, and the highest did in KEDA.
     to.settings["schedule"] = sorted(windows, key=lambda window: -window["min"])
     if windows and not to.queues:
@@ -62,27 +69,37 @@ def apply_activation(to: Translation) -> None:
             )
 
 
-def _queue(kind: str, trigger: Trigger) -> ImportedQueue:
+def _queue(trigger: Trigger) -> ImportedQueue:
+    fields, to = trigger.fields, trigger.to
+    said = len(to.notes), len(to.prerequisites)
+    try:
+        queue = _known_queue(trigger)
+    except Untranslatable as why:
+        del to.notes[said[0] :], to.prerequisites[said[1] :]
+        queue = unknown_queue(trigger, why)
+    if isinstance(name := fields.data.get("name"), str) and name.strip():
+        queue.name = name.strip()
+    return queue
+
+
+def _known_queue(trigger: Trigger) -> ImportedQueue:
     fields = trigger.fields
-    if kind in ("cpu", "memory"):
-        raise fields.left_out(f"{kind} is no queue; if it matters, keep KEDA")
-    if kind != "prometheus" and kind not in BROKERS:
-        raise fields.left_out(
-            f"no query is known for type {kind}; export its length to Prometheus, and make it a prometheus "
-            "trigger"
-        )
+    if (kind := fields.text("type")) != "prometheus" and kind not in BROKERS:
+        raise fields.no_query(f"none is known for type {kind}; export its length to Prometheus")
     if fields.text("metricType", "AverageValue") != "AverageValue" and not trigger.in_formula:
-        raise fields.left_out(
-            "its metricType is no amount for each worker; use AverageValue, or for a waiting time "
+        raise fields.no_query(
+            "its metricType is no amount for each worker; give the queue's length, or for a waiting time use "
             "goal.maxWait"
         )
     queue = prometheus(trigger) if kind == "prometheus" else BROKERS[kind].queue(trigger)
-    queue.name = fields.text("name", queue.name)
+    if not queue.per_worker and not trigger.in_formula:
+        raise fields.no_query("its target is 0; correct that, and import it again")
     return queue
 
 
 def _window(fields: Fields) -> dict[str, Any]:
     metadata = fields.child("metadata")
+    fields.take("type")
     fields.choice("metricType", "AverageValue")
     return {
         "cron": metadata.text("start"),
