@@ -44,15 +44,16 @@ class AgeCheck(NamedTuple):
         return Missing(Reason.STALE_DATA, f"{shown(self.selector.text)} has {lack} {self.max_age:g}s")
 
 
-def date_query(selector: SeriesSelector, *, by_pod: bool = False) -> str:
-    """When the oldest of its series, or of each pod's, had its last sample."""
+def date_query(selector: SeriesSelector, *, by: str | None = None, by_pod: bool = False) -> str:
+    """When the oldest of its series, or of those with each value of the label `by`, had its last sample."""
     text, window = selector
     # Without `and`, VictoriaMetrics goes on dating a series that has ended.
     dates = f"timestamp({text}) and {text}"
     if window is not None:
         # A sample that its exporter dated minutes back is in sight only of an earlier moment.
         dates = f"({dates}) or max_over_time(timestamp({text}){window.removesuffix(']')}:1m])"
-    return f"min by (pod) ({dates})" if by_pod else f"min({dates})"
+    by = "pod" if by_pod else by
+    return f"min({dates})" if by is None else f"min by ({by}) ({dates})"
 
 
 def age(date: InstantResult) -> float:
