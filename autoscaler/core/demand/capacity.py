@@ -21,7 +21,7 @@ RECOVERED_AFTER = 30.0
 def note_stuck_workers(draft: Draft, now: Now) -> None:
     """Sets `draft.stuck`, and reports the cause."""
     target, count, history = draft.target, draft.count, draft.history
-    if not count.lacking and not target.workers.unschedulable:
+    if not target.workers.unschedulable and (not count.lacking or _follows_eviction(target)):
         if history.short_since is not None:
             draft.history = replace(history, short_since=None)
     elif history.short_since is None or count.arrivals > history.short_at:
@@ -38,6 +38,13 @@ def note_stuck_workers(draft: Draft, now: Now) -> None:
         # One bad pod, or one bad node, says nothing of the next.
         if not target.workers.ready and 0 < target.workers.started <= len(failing):
             draft.stuck = draft.conditions[-1]
+
+
+def _follows_eviction(target: Target) -> bool:
+    """The Job controller pauses after one as after a failure, but nothing is wrong with the workers."""
+    workers = target.workers
+    is_last = bool(workers.setbacks) and workers.setbacks[-1].eviction is not None
+    return is_last and target.job.runs_to_completion and not workers.terminating
 
 
 def _why_lacking(target: Target, lacking: int, now: Now) -> Finding:
