@@ -24,6 +24,7 @@ class PodIdentity(msgspec.Struct, rename="camel"):
     uid: str = ""
     resource_version: str = ""
     labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
     deletion_grace_period_seconds: int | None = None
 
 
