@@ -1,6 +1,5 @@
 """The sandbox's servers, with ways to crash them, to add to them and to run an old Kubernetes."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -60,13 +59,6 @@ class Prometheus(prometheus.Prometheus):
             raise SandboxError(f"{expression} gave {len(result)} series, not one")
         return float(result[0]["value"][1]) if result else None
 
-    def add_target(self, job: str, *addresses: str, interval: float = 1.0, wait: bool = True) -> None:
-        """Scrape `host:port` addresses as a job, in place of any of that name. It takes up to 10 s."""
-        self._set_job(job, list(addresses), interval)
-        self._reload()
-        for address in addresses if wait else ():
-            self._wait_for(f"up{{job={json.dumps(job)},instance={json.dumps(address)}}} == 1")
-
     def add_job(self, config: dict[str, Any]) -> None:
         """Add an entry of `scrape_configs` as it is. `remove_target` removes it."""
         self._jobs[config["job_name"]] = config
@@ -77,11 +69,6 @@ class Prometheus(prometheus.Prometheus):
         del self._jobs[job]
         self._write_config()
         self._reload()
-
-    def _reload(self) -> None:
-        reply = self._http.post("/-/reload")
-        if reply.is_error:
-            raise SandboxError(f"Prometheus refused its configuration: {reply.text}")
 
 
 class Sandbox(sandbox.Sandbox):

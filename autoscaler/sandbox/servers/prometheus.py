@@ -51,6 +51,13 @@ class Prometheus:
             raise SandboxError(f"Prometheus answered {expression} with {reply.status_code}: {reply.text}")
         return list(reply.json()["data"]["result"])
 
+    def add_target(self, job: str, *addresses: str, interval: float = 1.0, wait: bool = True) -> None:
+        """Scrape `host:port` addresses as a job, in place of any of that name. It takes up to 10 s."""
+        self._set_job(job, list(addresses), interval)
+        self._reload()
+        for address in addresses if wait else ():
+            self._wait_for(f"up{{job={json.dumps(job)},instance={json.dumps(address)}}} == 1")
+
     def wait_for_scrape(self) -> None:
         """Wait until queries show what the exporter holds now, removals included."""
         self._wait_for(f"{SETTLED_SCRAPE} > {self._exporter.scrapes}")
@@ -66,6 +73,11 @@ class Prometheus:
 
     def _write_config(self) -> None:
         self._config.write_text(json.dumps({"scrape_configs": list(self._jobs.values())}))
+
+    def _reload(self) -> None:
+        reply = self._http.post("/-/reload")
+        if reply.is_error:
+            raise SandboxError(f"Prometheus refused its configuration: {reply.text}")
 
     def _wait_for(self, expression: str) -> None:
         def holds() -> bool:
