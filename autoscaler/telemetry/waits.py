@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from autoscaler.core.model.decision import Decision
+from autoscaler.core.model.observation import JobPhase
 from autoscaler.core.model.oldest import OldestItem
 from autoscaler.core.model.readings import Reading, whole
 
@@ -24,9 +25,9 @@ class Wait(NamedTuple):
 
 
 def wait_of(decision: Decision) -> Wait | None:
-    """None without data. Of several queues, it is the one that stands worst against its own goal."""
+    """None without data, or for a finished Job. Of several queues, the one worst against its own goal."""
     queue, policy = whole(decision.queue), decision.policy
-    if queue is None or decision.oldest is None:
+    if queue is None or decision.oldest is None or decision.target.job.phase is JobPhase.FINISHED:
         return None
     goals, each = {q.name: q.goal.max_wait for q in policy.queues}, decision.oldest_of_each or {}
     waits = [

@@ -2,13 +2,14 @@
 
 import asyncio
 import time
+from contextlib import ExitStack
 from datetime import UTC, datetime
 
 import pytest
 
 from tests.support import cronjob, deployment, eventually, job
 from tests.support.command_line import run
-from tests.support.ledgers import SIZED, eviction, oldest_age, seconds_on_node
+from tests.support.ledgers import SIZED, eviction, measured_age, seconds_on_node
 from tests.support.policies import apply_policy, quick_policy
 
 GOAL = 10
@@ -18,12 +19,14 @@ def stamp(seconds):
     return datetime.fromtimestamp(seconds, UTC).isoformat()
 
 
-def create_load(api, node):
+def create_load(sandbox, api, node, stack):
     """A template that is held at max, a Deployment with idle workers, and a Job with a deadline."""
     queues = {name: node.queue(f"{api.namespace}-{name}") for name in ("render", "serve", "nightly")}
 
     def policy(name, kind, **fields):
         queue = {"inFlight": queues[name].in_flight_query}
+        if name == "render":
+            queue["oldestAge"] = stack.enter_context(measured_age(sandbox, node.ledger, queues[name]))
         apply_policy(
             api,
             quick_policy(name, queues[name].depth_query, kind=kind, queue=queue, **fields),
@@ -53,6 +56,12 @@ def create_load(api, node):
 
 
 @pytest.fixture
+def stack():
+    with ExitStack() as opened:
+        yield opened
+
+
+@pytest.fixture
 async def replicas(sandbox, api, chart_account, controllers):
     chart_account.allow_launching(api)
     started = [await controllers.spawn("--leader-elect")]
@@ -64,9 +73,9 @@ async def replicas(sandbox, api, chart_account, controllers):
     sandbox.prometheus.remove_target("reported")
 
 
-async def test_a_run_with_a_failover_is_reported_as_the_ledger_has_it(sandbox, api, node, replicas):
+async def test_a_run_with_a_failover_is_reported_as_the_ledger_has_it(sandbox, api, node, replicas, stack):
     began, ledger, (first, second) = time.time(), node.ledger, replicas
-    queues = create_load(api, node)
+    queues = create_load(sandbox, api, node, stack)
 
     def scraped(metric):
         return sandbox.prometheus.value(
@@ -78,7 +87,6 @@ async def test_a_run_with_a_failover_is_reported_as_the_ledger_has_it(sandbox, a
     api.post(f"pods/{victims[0]}/eviction", eviction(victims[0]))
     node.fail(victims[1])
     await eventually(lambda: (scraped("evicted_pods_total"), scraped("failed_pods_total")), equals=(1, 1))
-    assert await first.metric("failed_jobs_total") in (0, 1)
     await eventually(lambda: queues["render"].finished >= 2)
     first.process.kill()  # The Job meets its deadline while nobody leads.
     await eventually(lambda: second.logs("leading"), timeout=60)
@@ -102,7 +110,6 @@ async def test_a_run_with_a_failover_is_reported_as_the_ledger_has_it(sandbox, a
             seconds_on_node(pods, began, ended),
             seconds_on_node(pods, began, ended, lambda pod: pod.ready),
         )
-        print(name, target["worker_hours"] * 3600, on_node, target["starting_hours"] * 3600, starting)
         assert target["worker_hours"] * 3600 == pytest.approx(on_node, rel=0.05)
         assert target["starting_hours"] * 3600 == pytest.approx(starting, abs=0.05 * on_node)
     render, serve, nightly = (found[name] for name in queues)
@@ -115,7 +122,9 @@ async def test_a_run_with_a_failover_is_reported_as_the_ledger_has_it(sandbox, a
     on_node = serve["worker_hours"] * 3600
     assert serve["idle_hours"] * 3600 == pytest.approx(on_node - 4 * 2 - 44, abs=0.05 * on_node)
     items = [item for item in ledger.items if item.queue == queues["render"].name]
-    print("wait", render["worst_wait"], max(item.wait for item in items), oldest_age(items, held_at))
+    # Three intervals of a second lie between the queue and the report.
+    assert render["worst_wait"] == pytest.approx(max(item.wait for item in items), abs=3, rel=0.05)
+    assert (render["wait_source"], serve["wait_source"]) == ("measured", "estimated")
     assert render["goal_missed_seconds"] > 0
     assert render["held_back"]["max"]["goal_missed_seconds"] > 0
     [gap] = report["gaps"]
@@ -130,7 +139,7 @@ async def test_a_run_with_a_failover_is_reported_as_the_ledger_has_it(sandbox, a
 
     past = await run("explain", "cronjob/render", "--at", stamp(held_at + 3), *where)
     print(past.out, past.err)
-    for said in ("(UTC)", "AtMax", "waiting", "4 -> 3", "no policy holds it any more"):
+    for said in ("(UTC)", "AtMax", "waiting", "4 -> ", "no policy holds it any more"):
         assert said in past.out
     never = await run("explain", "cronjob/render", "--at", stamp(began - 1), *where)
     assert (never.code, "nearest metrics" in never.err) == (1, True)

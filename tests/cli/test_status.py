@@ -60,7 +60,8 @@ async def test_it_shows_targets_conditions_policy_problems_and_budgets(
     assert "deployment/blind: NoSeries: " in faults
     assert "scaling/broken: InvalidPolicy: " in faults
     assert "inFlight" not in faults
-    assert row(outcome.out, "gpus") == ["gpus", "3", "3", "20"]
+    assert outcome.out.count("queue.inFlight: is not set") == 1
+    assert row(outcome.out.partition("BUDGET ")[2].partition("\n\n")[0], "gpus") == ["gpus", "3", "3", "20"]
 
     as_json = await run("status", "--url", f"127.0.0.1:{controller.port}/status", "--json")
     jsonschema.validate(as_json.json, status_schema())

@@ -191,6 +191,8 @@ CASES = [
         ("across a failover", 15, failover(_parked(), 8, 0.5)),
         ("an empty queue", None, _parked(0, "Parked")),
         ("pinned to 0", None, _parked(reason="Pinned")),
+        ("growth is paused", None, _parked(reason="ScaleUpPaused")),
+        ("items gather within maxWait", None, _parked(reason="MaxWait")),
         ("another Job takes the items", None, _parked(reason="SharedQueue")),
         ("a schedule has set max to 0", None, _parked(reason="AtMax", highest=0)),
         ("a dry run", None, [*_parked(), _DRY_RUN]),

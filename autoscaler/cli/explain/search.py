@@ -68,6 +68,7 @@ async def _why_not(leaders: Leaders, kind: str, name: str) -> str:
         lines.append(
             f"The controller sees no ConfigMap labelled {POLICY_SELECTOR} there; -n chooses another."
         )
+    lines.append("If it is gone, --at TIME explains it from Prometheus.")
     notes = [
         f"Policy {policy.name}: {note}"
         for policy in status.policies

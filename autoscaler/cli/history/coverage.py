@@ -12,7 +12,7 @@ from autoscaler.prometheus import RangeSeries
 from autoscaler.telemetry.metrics import PREFIX
 
 LEADER, COUNTING_SINCE = f"{PREFIX}_leader", f"{PREFIX}_counting_since_timestamp_seconds"
-HOW_TO_SCRAPE = "have it scrape /metrics of every replica, as the chart's serviceMonitor.enabled does"
+HOW_TO_SCRAPE = "scrape /metrics of every replica, as the chart's serviceMonitor.enabled does"
 _MOST_POINTS = 5000
 _MISSED_SCRAPES = 2.5
 _SHORTEST_GAP = 5.0
@@ -44,6 +44,7 @@ class Coverage(NamedTuple):
     seams: list[Seam]
     has_leader: bool
     has_totals: bool
+    failovers: int
 
 
 async def coverage_of(store: Store, start: float, end: float) -> Coverage:
@@ -75,7 +76,7 @@ async def coverage_of(store: Store, start: float, end: float) -> Coverage:
                 term.since <= a + _LONGEST_SEAM and term.last >= b for each in terms for term in each
             )
             gaps.append(Gap(a, b, standby, goes_on and a > start))
-    return Coverage(gaps, seams, bool(led), any(terms))
+    return Coverage(gaps, seams, bool(led), any(terms), sum(len(each[1:]) for each in terms))
 
 
 class _Term(NamedTuple):

@@ -57,7 +57,7 @@ def _parse(text: str, now: float) -> Moment:
         if not re.fullmatch(r"[0-9]{10}(\.[0-9]+)?", text):
             raise ValueError(text)
         return Moment(float(text))
-    if re.match(r"[0-9]{1,2}:", text):
+    if re.match(r"[0-9]{1,2}:[0-9]", text):
         of_day = time.fromisoformat(text if text[2] == ":" else f"0{text}")
         today = datetime.combine(datetime.fromtimestamp(now, of_day.tzinfo).date(), of_day)
         last = today if today.timestamp() <= now + _SKEW else today - timedelta(days=1)

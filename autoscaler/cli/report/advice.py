@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from autoscaler.cli.report.figures import STALLS, Held, TargetFigures
 from autoscaler.cli.text import percent
 from autoscaler.core.goals.wording import span
+from autoscaler.core.model.reasons import Reason
 
 # A limit is worth a word once it has held for a minute, or for this part of a shorter period.
 _NOTICEABLE = 0.05
@@ -12,6 +13,21 @@ _NOTICEABLE = 0.05
 _LASTING = 0.25
 _WASTEFUL = 0.3
 _TOLERATED_MISSES = 0.01
+_STALL_REMEDIES = {
+    Reason.UNSCHEDULABLE: "add nodes, or lower the pods' requests",
+    Reason.PODS_NOT_CREATED: "look for a ResourceQuota or an admission rule",
+    Reason.WAITING_FOR_QUOTA: "raise its quota in Kueue",
+    Reason.SIDECAR_RUNNING: "make the sidecar a native one",
+    Reason.WRITE_FAILED: "read the controller's log for the API server's answer",
+    **dict.fromkeys(
+        (Reason.SEALED_WITH_BACKLOG, Reason.FINISHED_WITH_BACKLOG),
+        "create a new Job, or launch Jobs from a template",
+    ),
+    **dict.fromkeys(
+        (Reason.WORKERS_FAILING, Reason.WORKERS_EXITING, Reason.FAILURE_BACKOFF, Reason.NO_PROGRESS),
+        "read the workers' logs",
+    ),
+}
 
 
 def advice_for(target: TargetFigures, period: float) -> list[str]:
@@ -21,14 +37,18 @@ def advice_for(target: TargetFigures, period: float) -> list[str]:
 def _on_limits(target: TargetFigures, period: float) -> Iterator[str]:
     held, has_goal = target.held_back, target.within_goal is not None or target.deadlines_met
     worst = max(STALLS, key=lambda reason: target.conditions.get(reason, 0))
+    is_per_queue = target.max_per_queue_seconds > held["max"].seconds / 2
     remedies = {
-        "max": ("at max", f"raise max above {target.max}, or maxPerQueue if that is the limit"),
+        "max": ("at max", "raise maxPerQueue" if is_per_queue else f"raise max above {target.max}"),
         "budget": ("held back by its budget", "raise its budget.priority, or have the budget's limit raised"),
         "missing_data": (
             "without data",
             "check the queries with validate --prometheus-url, and set fallback",
         ),
-        "stall": (f"stalled, mostly by {worst},", "the runbook has the steps for that condition"),
+        "stall": (
+            f"stalled ({worst})",
+            _STALL_REMEDIES.get(worst, "read the Events of the target and its pods"),
+        ),
         "pause": ("paused or pinned with items waiting", "remove the pause or the pin"),
     }
     for cause, (state, remedy) in remedies.items():

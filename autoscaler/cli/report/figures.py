@@ -91,6 +91,7 @@ class TargetFigures(Struct):
     evicted_pods: int = 0
     interrupted_pods: int = 0
     held_back: dict[str, Held] = field(default_factory=dict)
+    max_per_queue_seconds: float = 0.0  # The part of the time at max in which that was the limit.
     conditions: dict[str, float] = field(default_factory=dict)  # The seconds for which each stood.
     advice: list[str] = []
 
@@ -109,6 +110,7 @@ class Report(Struct):
     start: float
     end: float
     gaps: list[Gap]
+    failovers: int
     targets: list[TargetFigures]
 
 
@@ -124,9 +126,14 @@ async def read_report(store: Store, scope: Scope, start: float, end: float) -> R
     if not coverage.has_totals:
         raise CommandError("the controller of that period was older than 0.3, and exported no costs or waits")
     step = max(period // _STEPS, 1)
-    figures = await _read_targets(store, scope, period, step, end)
+    figures, shadows = await _read_targets(store, scope, period, step, end)
     queries = _queries(scope, period, step, start)
-    found = await together({name: store.by_target(query, end) for name, query in queries.items()})
+    answers = await together({name: store.at(query, end) for name, query in queries.items()})
+    found: dict[str, dict[TargetKey, float]] = {name: defaultdict(float) for name in answers}
+    for name, rows in answers.items():
+        for labels, value in rows:
+            if (TargetKey.of(labels), labels.get("instance")) not in shadows:
+                found[name][TargetKey.of(labels)] += value
     for seam in coverage.seams:
         if abs(seam.seconds) > _NEGLIGIBLE * period:
             await _mend(store, scope, seam, found)
@@ -135,16 +142,24 @@ async def read_report(store: Store, scope: Scope, start: float, end: float) -> R
     for key, target in figures.items():
         _fill(target, {name: values[key] for name, values in found.items() if key in values}, step, period)
     targets = [target for key, target in sorted(figures.items()) if scope.holds(key)]
-    return Report(REPORT_VERSION, start, end, coverage.gaps, sorted(targets, key=lambda t: -t.worker_hours))
+    return Report(
+        REPORT_VERSION,
+        start,
+        end,
+        coverage.gaps,
+        coverage.failovers,
+        sorted(targets, key=lambda t: -t.worker_hours),
+    )
 
 
 async def _read_targets(
     store: Store, scope: Scope, period: int, step: int, end: float
-) -> dict[TargetKey, TargetFigures]:
+) -> tuple[dict[TargetKey, TargetFigures], set[tuple[TargetKey, str]]]:
+    """Also the replicas that only ran a target dry beside another that scaled it, and counted it too."""
     conditions = f"max by ({BY_TARGET}, reason) ({scope.series('condition')})"
     info, age = scope.series("target_info"), scope.series("oldest_item_age_seconds")
     queries = {
-        "info": f"count by ({BY_TARGET}, policy, dry_run) (count_over_time({info}[{period}s]))",
+        "info": f"count by ({BY_TARGET}, policy, dry_run, instance) (count_over_time({info}[{period}s]))",
         "waits": f"max by ({BY_TARGET}, source) (max_over_time({age}[{period}s]))",
         "conditions": f"count_over_time(({conditions})[{period}s:{step}s])",
     }
@@ -160,7 +175,10 @@ async def _read_targets(
                 target.worst_wait, target.wait_source = value, labels.get("source")
             else:
                 target.conditions[labels.get("reason", "")] = min(value * step, period)
-    return figures
+    modes = [(TargetKey.of(each), each.get("instance", ""), each.get("dry_run")) for each, _ in found["info"]]
+    real = {(key, instance) for key, instance, dry_run in modes if dry_run != "true"}
+    scaled = {key for key, _ in real}
+    return figures, {(key, instance) for key, instance, _ in modes if key in scaled} - real
 
 
 def _queries(scope: Scope, period: int, step: int, start: float) -> dict[str, str]:
@@ -172,6 +190,8 @@ def _queries(scope: Scope, period: int, step: int, start: float) -> dict[str, st
     queries["typical_wait"] = f"quantile_over_time(0.5, ({age} > 0)[{period}s:{step}s])"
     for name, metric in (("max_wait", "max_wait_seconds"), ("max", "max_workers")):
         queries[name] = f"max by ({BY_TARGET}) (last_over_time({scope.series(metric)}[{period}s]))"
+    per_queue = scope.once("reason", f'reason="{Reason.AT_MAX_PER_QUEUE}"')
+    queries["per_queue"] = f"count_over_time(({per_queue})[{period}s:{step}s])"
     for cause, holds in _causes(scope).items():
         queries[f"held {cause}"] = f"count_over_time(({holds})[{period}s:{step}s])"
         queries[f"late {cause}"] = f"count_over_time((({holds}) and {late})[{period}s:{step}s])"
@@ -207,7 +227,7 @@ def _causes(scope: Scope) -> dict[str, str]:
 
 
 def _gained(counter: str, period: int, start: float) -> str:
-    """Over all leaders. `increase` alone would miss first samples, and guess at the ends."""
+    """For each replica. `increase` alone would miss first samples, and guess at the ends."""
     within, before = f"{counter}[{period}s]", f"{counter}[{_LOOKBACK}s] offset {period}s"
     latest, restarted = (
         f"last_over_time({within})",
@@ -225,7 +245,7 @@ def _gained(counter: str, period: int, start: float) -> str:
         f"{latest} - min_over_time({within})",
     )
     # A replica may be scraped by two jobs.
-    return f"sum by ({BY_TARGET}) (max by ({BY_TARGET}, policy, instance) (({') or ('.join(cases)})))"
+    return f"max by ({BY_TARGET}, policy, instance) (({') or ('.join(cases)}))"
 
 
 async def _mend(store: Store, scope: Scope, seam: Seam, found: dict[str, dict[TargetKey, float]]) -> None:
@@ -238,9 +258,8 @@ async def _mend(store: Store, scope: Scope, seam: Seam, found: dict[str, dict[Ta
     }
     rates = await together({name: store.by_target(query, seam.at + 0.01) for name, query in queries.items()})
     for name, of_targets in rates.items():
-        totals = found[name] = defaultdict(float, found[name])
         for key, rate in of_targets.items():
-            totals[key] = max(totals[key] + rate * seam.seconds, 0.0)
+            found[name][key] = max(found[name].get(key, 0.0) + rate * seam.seconds, 0.0)
 
 
 def _fill(target: TargetFigures, values: dict[str, float], step: int, period: int) -> None:
@@ -248,6 +267,7 @@ def _fill(target: TargetFigures, values: dict[str, float], step: int, period: in
         setattr(target, name, values[name] / 3600 / (2**30 if name == "memory_gib_hours" else 1))
     for name in {*_COUNTS, "max"} & values.keys():
         setattr(target, name, round(values[name]))
+    target.max_per_queue_seconds = min(values.get("per_queue", 0) * step, period)
     target.max_wait = values.get("max_wait")
     target.typical_wait = values.get("typical_wait", None if target.worst_wait != 0 else 0.0)
     if judged := values.get("goal"):

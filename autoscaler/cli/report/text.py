@@ -33,6 +33,9 @@ def report_lines(report: Report, clock: Moment, chart: Sequence[str], width: int
         yield from _tables([(named(each), each) for each in report.targets if _was_active(each)], width)
         if quiet := sum(not _was_active(each) for each in report.targets):
             yield f"Targets that had no workers and no waiting items: {quiet}"
+    if report.failovers and any(t.worst_wait and t.wait_source != "measured" for t in report.targets):
+        note = "The leader changed, and estimated waits began again from 0 then, so they may be too low."
+        yield from ("", *wrapped("", note, width))
     advice = [(named(target), each) for target in report.targets for each in target.advice]
     yield from ("", "What to change:" if advice else "The figures suggest no change.")
     for name, text in advice:
@@ -57,7 +60,7 @@ def _gaps(report: Report, clock: Moment, width: int | None) -> Iterator[str]:
 def _why(gap: Gap, report: Report) -> str:
     cause = "only a standby was scraped" if gap.standby_scraped else "the controller was not scraped"
     if gap.end == report.end:
-        return f"{cause}, up to the end. If it runs, it is not being scraped: {HOW_TO_SCRAPE}"
+        return f"{cause}, up to the end. If a leader runs, it is not being scraped: {HOW_TO_SCRAPE}"
     return f"{cause}; the cost {'includes' if gap.counted else 'leaves out'} this time"
 
 

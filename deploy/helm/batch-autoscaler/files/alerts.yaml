@@ -262,7 +262,8 @@ groups:
             max_over_time(batch_autoscaler_condition{reason="Parked"}[2m])
             and ignoring (reason) max_over_time(batch_autoscaler_queue_depth[2m]) > 0
             and ignoring (reason) max_over_time(batch_autoscaler_max_workers[2m]) > 0
-            unless ignoring (reason) max_over_time(batch_autoscaler_reason{reason=~"Pinned|SharedQueue"}[2m])
+            unless ignoring (reason)
+            max_over_time(batch_autoscaler_reason{reason=~"Pinned|ScaleUpPaused|SharedQueue|MaxWait"}[2m])
           )
           unless on (cluster, namespace, job, target_namespace, policy, target_kind, target_name)
           max_over_time(batch_autoscaler_target_info{dry_run="true"}[2m])
