@@ -78,6 +78,11 @@ def test_piped_it_tells_the_whole_story_and_keep_prints_commands_that_work(tmp_p
         assert re.fullmatch(r"0+[1-5]+0+[1-3]+0+", pods)
         assert "Stream: 8 Jobs for 8 items. Interrupted items: 0\n" in text
 
+        report = text.partition("\nReport: ")[2]
+        hours = float(re.search(r"job/thumbnails +([\d.]+) ", report)[1])
+        assert 72 * 3 < hours * 3600 < 72 * 15
+        assert "at max for" in report
+
         commands = re.findall(r"^  \S.* ((?:status|explain|scale) .*)$", text, re.MULTILINE)
         for command, said in zip(commands, ["job/encode", "> goal", "has 5 ready"], strict=True):
             outcome = invoke(*shlex.split(command))

@@ -15,6 +15,10 @@ from autoscaler.cli.demo.scenario import JOB, Moment, Scenario
 from autoscaler.cli.demo.screen import Frame
 from autoscaler.cli.demo.stream import NARRATION, TEMPLATE, Stream, StreamState
 from autoscaler.cli.demo.view import PlainView, StreamLines
+from autoscaler.cli.history import moments
+from autoscaler.cli.history.store import Scope, open_store
+from autoscaler.cli.report.compose import advised_report, report_text
+from autoscaler.cli.text import print_lines, terminal_width
 from autoscaler.controller.process.controller import Controller, StartError
 from autoscaler.controller.runtime.settings import ControllerSettings
 from autoscaler.sandbox import Node, Sandbox, SandboxError
@@ -22,6 +26,7 @@ from autoscaler.telemetry.logs import LogFormat, LogLevel, make_log
 from autoscaler.telemetry.status import TargetStatus, target_status
 
 _CONTROLLER_PATIENCE = 90.0
+_LAST_SCRAPE = 1.0
 
 
 async def perform(sandbox: Sandbox, node: Node, view: PlainView, *, keep: bool) -> int:
@@ -60,7 +65,7 @@ async def perform(sandbox: Sandbox, node: Node, view: PlainView, *, keep: bool) 
 
 
 class _Show:
-    """The two stories and then the playground, shown in a view."""
+    """The two stories, their report and then the playground, shown in a view."""
 
     def __init__(
         self, sandbox: Sandbox, node: Node, cluster: DemoCluster, controller: Controller, view: PlainView
@@ -74,9 +79,13 @@ class _Show:
 
     async def play(self, *, keep: bool) -> None:
         self._view.progress("Starting the controller, and creating a Job and its policy")
+        await self._controller.started.wait()
+        address = f"127.0.0.1:{self._controller.port}"
+        await asyncio.to_thread(self._sandbox.prometheus.add_target, "batch-autoscaler", address)
         scenario = Scenario(self._cluster, self._node)
         await scenario.prepare()
         await self._until_decided(JOB)
+        began = time.time()
         try:
             await scenario.play(self._draw)
         except SandboxError as error:
@@ -90,6 +99,7 @@ class _Show:
             lossless=not ledger.disturbed,
         )
         await self._stream()
+        await self._report(began)
         self.over = True
         if keep:
             playground = Playground(self._cluster, self._node)
@@ -112,6 +122,13 @@ class _Show:
         state, interrupted = stream.state, sum(item.queue == TEMPLATE for item in self._node.ledger.disturbed)
         verdict = f"Stream: {state.launched} Jobs for {state.done} items. Interrupted items: {interrupted}"
         self._view.conclude(verdict, lossless=not interrupted)
+
+    async def _report(self, began: float) -> None:
+        await asyncio.sleep(_LAST_SCRAPE)
+        async with open_store(self._sandbox.prometheus_url, None, None) as store:
+            report = await advised_report(store, Scope(), began, time.time())
+            lines = await report_text(store, report, moments.Moment(began), terminal_width())
+        print_lines(["", "Report: `batch-autoscaler report` reads this back from Prometheus.", *lines])
 
     def _draw(self, moment: Moment) -> None:
         self._view.draw(Frame(moment, self._target(JOB)))
@@ -137,6 +154,7 @@ come in waves; job/{MANUAL_JOB} has no policy. In another terminal, try:
 
   {program} status {kubeconfig}
   {program} explain job/{MANAGED_JOB} --url {url}
+  {program} report job/{MANAGED_JOB} --since 2m --prometheus-url {self._sandbox.prometheus_url}
   {program} scale job/{MANUAL_JOB} --replicas 5 --timeout 1m {kubeconfig}
 
 Scale it down again to see that refused. kubectl takes the same --kubeconfig.
