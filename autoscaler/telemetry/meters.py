@@ -12,7 +12,7 @@ from enum import IntEnum
 from autoscaler.core.goals.due import deadline_of
 from autoscaler.core.model.decision import Decision
 from autoscaler.core.model.observation import JobPhase
-from autoscaler.core.model.readings import whole
+from autoscaler.core.model.readings import Reading, whole
 from autoscaler.core.model.workers import NO_REQUESTS, PodFacts, Requests, Setback, Workers
 from autoscaler.telemetry.waits import Wait
 
@@ -126,12 +126,11 @@ class Meters:
         has_worked = bool(workers.started or workers.terminating or workers.finishes or workers.setbacks)
         if meter is None and not has_worked and deadline is None and (wait is None or wait.goal is None):
             return []
-        since = max(since, now - LONGEST_CATCH_UP)
         with self._lock:
             is_new = meter is None
             if meter is None:
                 meter = self._meters[labels] = Meter(now)
-                meter.caught_up = _used_since(decision, since - offset)
+                meter.caught_up = _used_since(decision, max(since, now - LONGEST_CATCH_UP) - offset)
             meter.advance(now)
             if meter.uid != target.uid:  # One of the same name goes on with its totals.
                 meter.uid, meter.is_judged = target.uid, False
@@ -168,6 +167,21 @@ class Meters:
             at, labels = self._retired.popleft()
             if (meter := self._meters.get(labels)) is not None and not meter.uid and meter.retired_at == at:
                 del self._meters[labels]
+
+
+def counts_the_same(before: Decision, after: Decision) -> bool:
+    """Whether a meter may go on without hearing of `after`. In a large fleet most decisions are such."""
+    queue = after.queue
+    return (
+        before.target == after.target
+        and before.policy is after.policy
+        and after.deadline is before.deadline is None
+        and not after.policy.queues
+        and after.policy.goal.max_wait is None
+        and isinstance(queue, Reading)
+        and isinstance(before.queue, Reading)
+        and queue.in_flight is before.queue.in_flight is None
+    )
 
 
 def _set_rates(meter: Meter, decision: Decision, wait: Wait | None, *, has_worked: bool) -> None:

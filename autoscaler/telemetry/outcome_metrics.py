@@ -1,6 +1,9 @@
 """The metrics of outcome and cost. They change at each scrape, so only their labels' text is kept."""
 
+import itertools
+import sys
 from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
 from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily
@@ -27,17 +30,21 @@ COUNTERS = {
         Total.DEADLINE_MISSED: ',outcome="missed"',
     },
 }
+_ROWS_AT_ONCE = 500  # So that a large fleet's text is never in memory uncompressed.
+_Row = TypeVar("_Row")
 _HEADERS = {family: header_of(family) for family in (AGE, *COUNTERS)}
 
 
 def outcome_lines(reports: Sequence[TargetReport], meters: Meters, now: float) -> Iterator[bytes]:
-    ages = {}
+    waits = {}
     for report in reports:
-        if (wait := report.wait) is not None and report.decision is not None:
-            text = report.label_text = report.label_text or _label_text(report.labels)
-            source = "measured" if wait.is_measured else "estimated"
-            ages[text] = f'{PREFIX}_{AGE.name}{{{text},source="{source}"}} {wait.age(now):.2f}\n'
-    yield _HEADERS[AGE] + "".join(ages.values()).encode()
+        if report.wait is not None:
+            report.label_text = report.label_text or _label_text(report.labels)
+            waits[report.label_text] = report.wait
+    yield _HEADERS[AGE]
+    for some in _in_parts(list(waits.items())):
+        lines = [f'{PREFIX}_{AGE.name}{{{text},source="{w.source}"}} {w.age(now):.2f}\n' for text, w in some]
+        yield "".join(lines).encode()
 
     rows = []
     for labels, meter, totals in meters.read(now):
@@ -45,16 +52,20 @@ def outcome_lines(reports: Sequence[TargetReport], meters: Meters, now: float) -
         rows.append((meter.text, totals))
     for family, columns in COUNTERS.items():
         yield _HEADERS[family]
-        for total, more in columns.items():
-            name, index = f"{PREFIX}_{family.name}", int(total)
+        name = f"{PREFIX}_{family.name}"
+        for (total, more), part in itertools.product(columns.items(), _in_parts(rows)):
             lines = [
-                f"{name}{{{text}{more}}} {n:.2f}\n" for text, row in rows if (n := row[index]) is not None
+                f"{name}{{{text}{more}}} {n:.2f}\n" for text, row in part if (n := row[total]) is not None
             ]
             yield "".join(lines).encode()
+
+
+def _in_parts(rows: list[_Row]) -> list[list[_Row]]:
+    return [rows[first : first + _ROWS_AT_ONCE] for first in range(0, len(rows), _ROWS_AT_ONCE)]
 
 
 def _label_text(labels: Labels) -> str:
     """As the library escapes them."""
     metric = GaugeMetricFamily("x", "", labels=TARGET_LABELS)
     metric.add_metric(labels, 0)
-    return generate_latest(Families([metric])).decode().partition("{")[2].rpartition("}")[0]
+    return sys.intern(generate_latest(Families([metric])).decode().partition("{")[2].rpartition("}")[0])

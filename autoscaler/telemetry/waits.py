@@ -17,6 +17,10 @@ class Wait(NamedTuple):
     is_measured: bool
     goal: float | None
 
+    @property
+    def source(self) -> str:
+        return "measured" if self.is_measured else "estimated"
+
     def age(self, now: float) -> float:
         return self.sampled_age + max(now - self.ages_from, 0.0)
 
@@ -29,6 +33,8 @@ def wait_of(decision: Decision) -> Wait | None:
     queue, policy = whole(decision.queue), decision.policy
     if queue is None or decision.oldest is None or decision.target.job.phase is JobPhase.FINISHED:
         return None
+    if not queue.parts:
+        return _wait(decision, decision.oldest, queue, policy.goal.max_wait)
     goals, each = {q.name: q.goal.max_wait for q in policy.queues}, decision.oldest_of_each or {}
     waits = [
         _wait(decision, each[name], part, goals[name])

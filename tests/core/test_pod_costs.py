@@ -88,5 +88,5 @@ def test_an_eviction_is_remembered_through_a_long_grace_period():
     pods.update("a", running, record(None, DISRUPTED, DELETED, running, 1), 1)
     pods.observe(3000, known=True, lag=0)
     pods.remove("a", 3600)
-    assert pods.observe(3610, known=True, lag=0).setbacks
+    assert [each.at for each in pods.observe(3610, known=True, lag=0).setbacks] == [1]
     assert not pods.observe(4000, known=True, lag=0).setbacks

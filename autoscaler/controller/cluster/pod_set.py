@@ -191,12 +191,16 @@ class PodSet:
     def _forget_setbacks(self, before: float) -> None:
         if any(each.at < before for each in self._setbacks):
             leaving = {pod.name for pod in self.living.values() if pod.terminating}
-            self._setbacks = tuple(s for s in self._setbacks if s.at >= before or s.pod in leaving)
+            self._setbacks = tuple(
+                s for s in self._setbacks if max(s.at, s.gone_at) >= before or s.pod in leaving
+            )
 
     def _renew_eviction(self, pod: PodRecord | None, now: float) -> None:
         """Its Job may end only now, after a long grace period."""
         if pod is not None and pod.evicted:
-            self._setbacks = tuple(replace(s, at=now) if s.pod == pod.name else s for s in self._setbacks)
+            self._setbacks = tuple(
+                replace(s, gone_at=now) if s.pod == pod.name else s for s in self._setbacks
+            )
 
     def _note_event(self, now: float) -> None:
         self.was_calm, self._changed_at = 0 < self._changed_at < now - CALM_AFTER, now

@@ -13,6 +13,7 @@ from autoscaler.core.model.workers import Setback
 from autoscaler.core.ways.gated.model import GATE
 from autoscaler.kube import ObjectRef
 from autoscaler.policy import Mode
+from autoscaler.telemetry.meters import counts_the_same
 from autoscaler.telemetry.reports import TargetReport
 from autoscaler.telemetry.status import keep, keep_change
 from autoscaler.telemetry.waits import wait_of
@@ -39,18 +40,19 @@ class EventReason(StrEnum):
 class Reporter:
     """The writer of one target's `TargetReport`, which telemetry reads."""
 
-    __slots__ = ("_active", "_held_since", "_ref", "_warned", "report")
+    __slots__ = ("_active", "_has_moved", "_held_since", "_ref", "_warned", "report")
 
     def __init__(self, ref: ObjectRef, active: ActivePolicy) -> None:
         self._ref = ref
         self._warned: tuple[Reason, ...] = ()
         self.report = TargetReport(ref.namespace, ref.resource.kind, ref.name, active.name)
-        self._active = active
+        self._active, self._has_moved = active, False
         self._held_since = active.services.clock.now()
 
     def move_to(self, active: ActivePolicy) -> None:
         if active.name != self.report.policy:
             self.retire()
+            self._has_moved = True
             self._held_since, self.report.label_text = active.services.clock.now(), ""
         self._active, self.report.policy = active, active.name
 
@@ -71,7 +73,8 @@ class Reporter:
     def decided(self, decision: Decision) -> None:
         report, dry_run = self.report, decision.policy.dry_run
         previous, report.wait, report.decision = report.decision, wait_of(decision), decision
-        self._count(decision)
+        if previous is None or not counts_the_same(previous, decision) or self._has_moved:
+            self._count(decision)
         if (before := decision.current if previous is None else previous.desired) != decision.desired:
             keep_change(report, decision, before)
         resized = previous is None or previous.desired != decision.desired
@@ -163,6 +166,7 @@ class Reporter:
 
     def _count(self, decision: Decision) -> None:
         services, report = self._active.services, self.report
+        self._has_moved = False
         meters, since = services.metrics.meters, self._held_since + decision.wall_offset
         if (
             meters.since is not None

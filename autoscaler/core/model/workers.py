@@ -31,6 +31,7 @@ class Setback(Struct, frozen=True, gc=False):
     pod: str
     owner: str
     eviction: str | None  # Kubernetes' reason for it.
+    gone_at: float = 0.0  # Of an evicted pod, once its grace period is over.
 
 
 class Finish(Struct, frozen=True, gc=False):
