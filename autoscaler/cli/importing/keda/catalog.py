@@ -212,6 +212,13 @@ BROKERS = {
     "azure-servicebus": _SERVICE_BUS,
     "gcp-pubsub": _PUBSUB,
     "kafka": _KAFKA,
+    "mssql": replace(
+        _POSTGRESQL,
+        target="targetValue",
+        activation="activationTargetValue",
+        connection="connectionString host port username password database",
+        refine=options.sql("DATEDIFF_BIG(second, '1970-01-01', GETUTCDATE())"),
+    ),
     "mysql": replace(
         _POSTGRESQL,
         target="queryValue",

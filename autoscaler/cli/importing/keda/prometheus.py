@@ -44,13 +44,16 @@ def prometheus(trigger: Trigger) -> ImportedQueue:
     found = {"depth": query}
     if _may_be_negative(query):
         found["depth"] = f"clamp_min({operand(query)}, 0)"
+    else:
+        trigger.to.prerequisites.append(
+            "A value below 0 was 0 to KEDA, and now holds the size. If a query can give one, use clamp_min."
+        )
     trigger.take_depth_as_keda_did(found)
     empty_was_zero = metadata.flag("ignoreNullValues", default=True)
     if empty_was_zero:
         trigger.note(
-            "an empty result or NaN was 0 to KEDA (ignoreNullValues), and now holds the size, as a value "
-            "below 0 does; if the series vanishes with an empty queue, add onMissingSeries: zero and a "
-            "heartbeat"
+            "an empty result or NaN was 0 to KEDA (ignoreNullValues), and now holds the size; if the series "
+            "vanishes with an empty queue, add onMissingSeries: zero and a heartbeat"
         )
     return ImportedQueue(
         metadata.text("metricName", "prometheus"),

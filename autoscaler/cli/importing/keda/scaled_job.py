@@ -51,7 +51,8 @@ def translate_scaled_job(spec: Fields, metadata: Fields, inputs: Inputs, to: Tra
     if spare:
         to.note(
             spec.at("minReplicaCount"),
-            "became spare, as KEDA kept these on top of demand; they must wait for items",
+            "became spare, as KEDA kept these on top of demand; they must wait for items. To keep them "
+            "while the queue has no data too, as KEDA did, set min as well",
         )
     strategy = spec.child("scalingStrategy")
     variables = environment(pod.data, spec.text("envSourceContainerName", ""), inputs, original.namespace)
