@@ -54,11 +54,15 @@ class PrometheusClient:
         Started together with the `query`, it travels in the same request. Of ranges, only those of
         `last_over_time` can be dated.
         """
-        return max((await self._ages(expression, scope, by_pod=False)).values(), default=None)
+        return max((await self._ages(expression, scope, None)).values(), default=None)
 
     async def pod_ages(self, expression: str, scope: str = "") -> dict[str, float]:
         """Likewise for each `pod` label under it, with "" for none. Empty if it cannot be dated."""
-        return await self._ages(expression, scope, by_pod=True)
+        return await self.ages_by("pod", expression, scope)
+
+    async def ages_by(self, label: str, expression: str, scope: str = "") -> dict[str, float]:
+        """Likewise for any label."""
+        return await self._ages(expression, scope, label)
 
     async def query_range(
         self, expression: str, start: float, end: float, step: float
@@ -104,18 +108,18 @@ class PrometheusClient:
     def _submit(self, expression: str, scope: str) -> asyncio.Future[Reply]:
         return self._dispatcher.submit(self._state(expression), scope)
 
-    async def _ages(self, expression: str, scope: str, *, by_pod: bool) -> dict[str, float]:
+    async def _ages(self, expression: str, scope: str, label: str | None) -> dict[str, float]:
         selectors, latest_only, templated = self._state(expression).selector_facts()
         if len(selectors) > MAX_SELECTORS or not latest_only or templated is not None:
             return {}
         ages: dict[str, float] = {}
-        for waiter in [self._submit(date_query(selector, by_pod=by_pod), scope) for selector in selectors]:
+        for waiter in [self._submit(date_query(selector, by=label), scope) for selector in selectors]:
             if isinstance(dates := await waiter, Missing):
                 return {}
             for date in dates:
                 if math.isfinite(date.value):
-                    pod = date.labels.get("pod", "")
-                    ages[pod] = max(dates.at - date.value, ages.get(pod, 0.0))
+                    key = date.labels.get(label or "", "")
+                    ages[key] = max(dates.at - date.value, ages.get(key, 0.0))
         return ages
 
     async def _check_ages(
