@@ -31,7 +31,8 @@ metadata:
 
 def install_yaml() -> str:
     command = [str(install(HELM) / "helm"), "template", NAME, str(CHART), "--namespace", NAME]
-    command += ["--api-versions", ADMISSION_POLICIES]
+    # Without Helm there is no hook to open the last gates, and older clusters would refuse the policy.
+    command += ["--api-versions", ADMISSION_POLICIES, "--set", "autoGate=false"]
     rendered = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
     lines = (line for line in rendered.splitlines(True) if line.strip() and not line.startswith("# Source:"))
     return _PREAMBLE + "".join(lines)

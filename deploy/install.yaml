@@ -238,6 +238,7 @@ spec:
             - --kube-api-qps=50
             - --log-level=info
             - --log-format=json
+            - --no-auto-gate
           env:
             - name: POD_NAME
               valueFrom:
@@ -321,9 +322,13 @@ spec:
         ["ttlSecondsAfterFinished"] + (variables.isWithdrawal ? ["parallelism", "activeDeadlineSeconds"] : []) :
         ["parallelism", "completions"]
     - name: freeInMetadata
-      expression: '["annotations", "generation", "managedFields", "resourceVersion"]'
+      expression: '["annotations", "generation", "labels", "managedFields", "resourceVersion"]'
     - name: freeAnnotations
       expression: 'variables.isPod ? ["controller.kubernetes.io/pod-deletion-cost"] : []'
+    - name: freeLabels
+      expression: 'variables.isPod ? [] : ["batch-autoscaler/gated"]'
+    - {name: labelsBefore, expression: "variables.before.metadata.?labels.orValue({})"}
+    - {name: labelsAfter, expression: "variables.after.metadata.?labels.orValue({})"}
     - {name: annotationsBefore, expression: "variables.before.metadata.?annotations.orValue({})"}
     - {name: annotationsAfter, expression: "variables.after.metadata.?annotations.orValue({})"}
   validations:
@@ -333,12 +338,18 @@ spec:
         [variables.before.spec, variables.after.spec].all(fields, fields.all(key,
         key in variables.freeInSpec ||
         variables.before.spec[?key] == variables.after.spec[?key]))
-    - message: batch-autoscaler may change no label, finalizer or owner
+    - message: batch-autoscaler may change no finalizer or owner
       reason: Forbidden
       expression: >-
         [variables.before.metadata, variables.after.metadata].all(fields, fields.all(key,
         key in variables.freeInMetadata ||
         variables.before.metadata[?key] == variables.after.metadata[?key]))
+    - message: batch-autoscaler may change no label but batch-autoscaler/gated on a Job
+      reason: Forbidden
+      expression: >-
+        [variables.labelsBefore, variables.labelsAfter].all(fields, fields.all(key,
+        key in variables.freeLabels ||
+        variables.labelsBefore[?key] == variables.labelsAfter[?key]))
     - message: batch-autoscaler may change no annotation but a pod's deletion cost
       reason: Forbidden
       expression: >-

@@ -70,7 +70,7 @@ def _no_own_cluster():
 @pytest.fixture(scope="session")
 def sandbox():
     """One for each xdist worker. A test that kills one of its servers must start it again."""
-    with Sandbox(scrape_interval=0.25) as running:
+    with Sandbox(scrape_interval=0.25, auto_gate=bool(os.environ.get("AUTO_GATE"))) as running:
         yield running
 
 

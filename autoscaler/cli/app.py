@@ -15,7 +15,19 @@ from autoscaler import __version__
 from autoscaler.cli.errors import CommandError
 from autoscaler.text import printable
 
-COMMANDS = ("run", "demo", "validate", "import", "schema", "status", "explain", "report", "scale", "simulate")
+COMMANDS = (
+    "run",
+    "demo",
+    "validate",
+    "import",
+    "schema",
+    "status",
+    "explain",
+    "report",
+    "scale",
+    "ungate",
+    "simulate",
+)
 _MODULES = {"import": "importing"}  # A keyword cannot name a package.
 INTERRUPTED = 130
 

@@ -53,6 +53,15 @@ def command(
         float, _flag("kube-api-qps", "The most requests a second to the API server, watches aside.")
     ] = DEFAULT_QPS,
     dry_run: Annotated[bool, _flag("dry-run", "Decide and report; change no target.")] = False,
+    auto_gate: Annotated[
+        bool | None,
+        typer.Option(
+            "--auto-gate/--no-auto-gate",
+            envvar="BATCH_AUTOSCALER_AUTO_GATE",
+            show_default=False,
+            help="Label Jobs so that their pods are gated. Default: if the cluster has mutating policies.",
+        ),
+    ] = None,
     log_level: Annotated[
         LogLevel, _flag("log-level", "The least to log.", case_sensitive=False)
     ] = LogLevel.INFO,
@@ -90,6 +99,7 @@ def command(
         pod_name=os.environ.get("POD_NAME"),
         kube_api_qps=kube_api_qps,
         dry_run=dry_run,
+        auto_gate=auto_gate,
     )
     log = make_log(log_level, log_format)
     if not (prometheus_url or config):

@@ -4,6 +4,7 @@
 # ruff: noqa: F401
 # mypy: implicit-reexport
 
+from autoscaler.kube.access import may
 from autoscaler.kube.connection.client import FIELD_MANAGER, KubeClient
 from autoscaler.kube.connection.limiter import Priority, RateLimiter
 from autoscaler.kube.connection.replies import ApiRequest, Guard

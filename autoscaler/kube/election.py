@@ -111,6 +111,18 @@ class LeaderElection:
             self._step_down()
             await self._release()
 
+    async def is_taken_over(self, within: float) -> bool:
+        """After we have let go. It is taken to be so if the Lease cannot be read."""
+        give_up_at = self._clock() + within
+        try:
+            while self.holder in (None, self.identity) and self._clock() < give_up_at:
+                await asyncio.sleep(self._timings.poll_every / 4)
+                async with asyncio.timeout(self._timings.request_timeout):
+                    await self._observe()
+        except (KubeError, TimeoutError):
+            return True
+        return self.holder not in (None, self.identity)
+
     async def _round(self) -> float:
         """Returns how long to wait for the next."""
         timings = self._timings

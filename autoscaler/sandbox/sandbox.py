@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Self
 
+from autoscaler.sandbox.servers.auto_gate import API_SERVER_FLAGS
 from autoscaler.sandbox.servers.exporter import Exporter
 from autoscaler.sandbox.servers.kubernetes import DEFAULT_CONTROLLERS, ControlPlane
 from autoscaler.sandbox.servers.processes import Processes
@@ -15,8 +16,9 @@ from autoscaler.sandbox.servers.prometheus import Prometheus
 class Sandbox:
     """A real control plane and Prometheus on free loopback ports, for the length of a `with` block.
 
-    With no `controllers` there is no controller manager, and with `prometheus=False` no Prometheus. Every
-    method blocks: in a running event loop, call the slow ones through `asyncio.to_thread`.
+    With no `controllers` there is no controller manager, and with `prometheus=False` no Prometheus.
+    `auto_gate` adds mutating admission policies, and the chart's. Every method blocks: in a running event
+    loop, call the slow ones through `asyncio.to_thread`.
     """
 
     kubernetes: ControlPlane
@@ -33,6 +35,7 @@ class Sandbox:
         controllers: Sequence[str] = DEFAULT_CONTROLLERS,
         controller_manager_flags: Sequence[str] = (),
         api_server_flags: Sequence[str] = (),
+        auto_gate: bool = True,
         prometheus: bool = True,
         scrape_interval: float = 1.0,
         progress: Progress | None = None,
@@ -40,7 +43,8 @@ class Sandbox:
         self._version = version
         self._controllers = controllers
         self._controller_manager_flags = controller_manager_flags
-        self._api_server_flags = api_server_flags
+        self._api_server_flags = (*api_server_flags, *(API_SERVER_FLAGS if auto_gate else ()))
+        self._auto_gate = auto_gate
         self._with_prometheus = prometheus
         self._progress = progress
         self._cleanup = ExitStack()
@@ -93,5 +97,7 @@ class Sandbox:
         self.kubernetes.start_api_server()
         if self._controllers:
             self.kubernetes.start_controller_manager()
+        if self._auto_gate:
+            self.kubernetes.install_auto_gate()
         if prometheus_programs:
             self.prometheus.wait_for_scrape()

@@ -118,6 +118,8 @@ class TargetStatus(Struct, gc=False):
     mode: str | None = None
     dry_run: bool | None = None
     gated: bool | None = None
+    protection: str | None = None  # gate, autoGate or timed, for a Job in mode drain.
+    protection_detail: str | None = None
     size: int | None = None
     wanted: int | None = None
     desired: int | None = None
@@ -224,7 +226,8 @@ def target_status(report: TargetReport, *, with_decisions: bool, queue: str | No
     job = decision.target.job
     status.mode, status.dry_run = decision.mode, decision.policy.dry_run
     status.size, status.wanted, status.desired = decision.target.size, decision.wanted, decision.desired
-    status.gated = "gated_pods" in decision.summary.figures
+    status.gated = decision.summary.has_gate
+    status.protection, status.protection_detail = decision.summary.protection or (None, None)
     status.min, status.max = decision.bounds.min, decision.bounds.max
     status.queue, status.workers, status.budget = _queue(decision), _workers(decision), _share(decision)
     status.queues, status.each = _queues(decision), each_status(decision, listed=with_decisions, asked=queue)

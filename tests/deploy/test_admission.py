@@ -108,6 +108,8 @@ def test_every_other_change_is_refused_though_an_administrator_may_make_it(team,
     cases = [
         *((path, {"metadata": change}, why) for path in ("pods/work", "jobs/work") for change, why in either),
         ("pods/work", {"metadata": {"finalizers": None}}, "finalizer"),
+        ("pods/work", {"metadata": {"labels": {"batch-autoscaler/gated": "true"}}}, "no label"),
+        ("jobs/work", {"metadata": {"labels": {"batch-autoscaler/gated": "true", "team": "b"}}}, "no label"),
         ("pods/work", {"spec": image}, "in a spec"),
         ("pods/work", {"spec": image | without_gate(OURS)["spec"]}, "in a spec"),
         ("pods/work", {"spec": {"activeDeadlineSeconds": 1}}, "in a spec"),

@@ -2,12 +2,16 @@
 
 import pytest
 
+from autoscaler.sandbox.servers.auto_gate import API_SERVER_FLAGS
 from tests.rigs import IN_CLUSTER_CONTROLLERS, RealNode, Sandbox
 
 
 @pytest.fixture(scope="session")
 def sandbox():
-    with Sandbox(controllers=IN_CLUSTER_CONTROLLERS, scrape_interval=0.5) as running:
+    """It serves mutating admission policies, and has none until the chart is installed."""
+    with Sandbox(
+        controllers=IN_CLUSTER_CONTROLLERS, api_server_flags=API_SERVER_FLAGS, scrape_interval=0.5
+    ) as running:
         yield running
 
 

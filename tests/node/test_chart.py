@@ -1,7 +1,9 @@
 """The Dockerfile's image, installed by the chart, scaling real containers."""
 
+import asyncio
 import json
 import os
+import signal
 from contextlib import suppress
 from pathlib import Path
 
@@ -42,7 +44,7 @@ def release(sandbox, real_node, home, tmp_path_factory):
 
     upgrade("default")
     yield upgrade
-    helm("uninstall", NAME, *where)
+    helm("uninstall", NAME, *where, "--ignore-not-found")
 
 
 @pytest.fixture
@@ -152,3 +154,52 @@ async def test_the_standby_takes_over_when_the_leaders_pod_is_deleted(api, home,
     [pod] = [pod for pod in node.ledger.pods if pod.name == former]
     await eventually(lambda: pod.exit_code, equals=0)
     await eventually(lambda: len(ready(home)), equals=2, timeout=90)
+
+
+def waiting_at_the_gate(api, name):
+    return sum("schedulingGates" in pod["spec"] for pod in api.pods(name))
+
+
+def is_labelled(api, name):
+    return "batch-autoscaler/gated" in api.get(f"jobs/{name}")["metadata"]["labels"]
+
+
+async def test_a_plain_job_loses_nothing_to_a_crash_in_mid_shrink(api, home, node, queue, replicas):
+    start_job(api, node, queue, "plain", completions=10, most=4)
+    items = [*queue.put(10), *queue.put(14), *queue.put(20), *queue.put(40), *queue.put(1, count=6)]
+    await eventually(lambda: queue.in_flight, equals=4)
+    api.patch("jobs/plain", {"metadata": {"annotations": {"batch-autoscaler/pinned": "2"}}})
+    await eventually(lambda: items[0].finished and is_labelled(api, "plain"), timeout=60)
+
+    former = leader(home)
+    [process] = [
+        each for each in processes() if f"POD_NAME={former}".encode() in (each / "environ").read_bytes()
+    ]
+    os.kill(int(process.name), signal.SIGKILL)
+    home.delete(f"pods/{former}", gracePeriodSeconds=0)
+
+    await eventually(lambda: "Complete" in api.conditions("jobs/plain"), timeout=150)
+    assert all(item.finished for item in items)
+    assert not set(items) & set(node.ledger.disturbed)
+    assert sum(pod.bound is not None for pod in node.ledger.pods_of(app="plain")) == 10
+    assert items[4].started > items[2].finished
+    await eventually(lambda: is_labelled(api, "plain"), equals=False)
+    await eventually(lambda: len(ready(home)), equals=2, timeout=90)
+
+
+async def test_an_uninstall_in_mid_shrink_lets_the_job_run_on(sandbox, api, home, node, queue, replicas):
+    """It must be the last test of the release."""
+    start_job(api, node, queue, "left", completions=6, most=2)
+    first, *others = [*queue.put(8), *queue.put(25), *queue.put(0.1, count=4)]
+    await eventually(lambda: queue.in_flight, equals=2)
+    # With no reading for minutes, the gated pod is not given up.
+    pinned = quick_policy("left", queue.depth_query, queue={"inFlight": queue.in_flight_query}, max=1)
+    apply_policy(api, pinned | {"interval": "5m"})
+    await eventually(lambda: waiting_at_the_gate(api, "left"), equals=1, timeout=60)
+
+    await asyncio.to_thread(helm, "uninstall", NAME, "--kubeconfig", sandbox.kubeconfig, "--namespace", NAME)
+
+    assert (is_labelled(api, "left"), waiting_at_the_gate(api, "left")) == (False, 0)
+    await eventually(lambda: "Complete" in api.conditions("jobs/left"), timeout=90)
+    assert not {first, *others} & set(node.ledger.disturbed)
+    await eventually(lambda: home.list("pods"), equals=[], timeout=60)

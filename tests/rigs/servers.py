@@ -5,7 +5,7 @@ from typing import Any
 
 from autoscaler import sandbox
 from autoscaler.sandbox import SandboxError
-from autoscaler.sandbox.servers import kubernetes, prometheus
+from autoscaler.sandbox.servers import auto_gate, kubernetes, prometheus
 from autoscaler.sandbox.servers.kubernetes import API_SERVER, CONTROLLER_MANAGER, DEFAULT_CONTROLLERS
 
 # With these, a pod gets its service account's token and the cluster's certificate.
@@ -31,6 +31,15 @@ class ControlPlane(kubernetes.ControlPlane):
 
     def kill_controller_manager(self) -> None:
         self._processes.kill(CONTROLLER_MANAGER)
+
+    def remove_auto_gate(self) -> None:
+        """Wait until pods come without the gate."""
+        bindings = f"{auto_gate.API}/mutatingadmissionpolicybindings"
+        # Once no binding is left, the API server stops following Jobs for good.
+        idle = auto_gate.BINDING | {"paramRef": {"name": "none", "parameterNotFoundAction": "Allow"}}
+        self.request("POST", bindings, {"metadata": {"name": "idle"}, "spec": idle})
+        self.request("DELETE", f"{bindings}/{auto_gate.NAME}")
+        self._processes.wait_until(API_SERVER, lambda: not self.gates_pods())
 
     def service_account_token(self, namespace: str, name: str) -> str:
         """Return a day's token for a service account, which is created if it is missing."""
@@ -72,12 +81,15 @@ class Prometheus(prometheus.Prometheus):
 
 
 class Sandbox(sandbox.Sandbox):
-    """The demo's sandbox, with these servers. `legacy` runs Kubernetes 1.17.5 with the old API groups."""
+    """The demo's sandbox, with these servers. `legacy` runs Kubernetes 1.17.5 with the old API groups.
+
+    `auto_gate` is off unless asked for, so that the timed drain is tested too.
+    """
 
     kubernetes: ControlPlane
     prometheus: Prometheus
     _control_plane_class = ControlPlane
     _prometheus_class = Prometheus
 
-    def __init__(self, *, legacy: bool = False, **options: Any) -> None:
-        super().__init__(**(LEGACY_KUBERNETES if legacy else {}), **options)
+    def __init__(self, *, legacy: bool = False, auto_gate: bool = False, **options: Any) -> None:
+        super().__init__(**(LEGACY_KUBERNETES if legacy else {}), auto_gate=auto_gate, **options)

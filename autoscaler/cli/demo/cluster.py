@@ -7,7 +7,6 @@ import httpx
 import yaml
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
-from autoscaler.core.ways.gated.model import GATE
 from autoscaler.sandbox import Queue, Sandbox, SandboxError
 
 
@@ -39,12 +38,11 @@ class DemoCluster:
     async def aclose(self) -> None:
         await self._http.aclose()
 
-    async def create_job(self, name: str, *, parallelism: int, completions: int, gated: bool = True) -> None:
+    async def create_job(self, name: str, *, parallelism: int, completions: int) -> None:
         pod = {
             "restartPolicy": "Never",
             # No grace, so that removing a busy pod shows in the ledger as an interrupted item.
             "terminationGracePeriodSeconds": 0,
-            "schedulingGates": [{"name": GATE}] if gated else [],
             "containers": [{"name": "worker", "image": "worker"}],
         }
         template = {"metadata": {"labels": {"app": name}}, "spec": pod}

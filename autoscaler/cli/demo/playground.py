@@ -25,7 +25,7 @@ class Playground:
 
     async def prepare(self) -> None:
         self._backlog.put(60.0, count=_COMPLETIONS)
-        await self._cluster.create_job(MANUAL_JOB, parallelism=2, completions=_COMPLETIONS, gated=False)
+        await self._cluster.create_job(MANUAL_JOB, parallelism=2, completions=_COMPLETIONS)
         await self._cluster.create_job(MANAGED_JOB, parallelism=0, completions=_COMPLETIONS)
         await self._cluster.apply_policy(MANAGED_JOB, self._waves, 2, 8, stabilize="10s")
 

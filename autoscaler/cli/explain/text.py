@@ -71,8 +71,10 @@ def _summary(target: TargetStatus, status: Status) -> Iterator[tuple[str, str]]:
     )
     if target.failed_pods or target.evicted_pods:
         yield "lost pods", f"{target.failed_pods} failed, {target.evicted_pods} evicted"
-    if (target.kind, target.mode, target.gated) == ("Job", Mode.DRAIN, False):
-        yield "tip", f"this drain is timed, and can lose a pod; give the next Job the scheduling gate {GATE}"
+    if target.protection is not None:
+        yield "protection", f"{target.protection}: {target.protection_detail}"
+    if target.protection == "timed":
+        yield "tip", f"use the chart's autoGate, or give the next Job the scheduling gate {GATE}"
     for condition in target.conditions:
         yield "condition", f"{condition.reason}: {condition.message}"
     for policy in status.policies:

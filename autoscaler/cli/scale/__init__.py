@@ -2,6 +2,9 @@
 
 import asyncio
 import shlex
+import signal
+import threading
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -38,7 +41,11 @@ def command(
     ] = None,
     timeout: Annotated[
         float | None,
-        typer.Option(parser=_duration, metavar="TIME", help="Wait this long, such as 2m, for ready pods."),
+        typer.Option(
+            parser=_duration,
+            metavar="TIME",
+            help="Wait this long, such as 2m, for pods to finish or be ready.",
+        ),
     ] = None,
     force: Annotated[
         bool, typer.Option("--force", help="Even if it kills started Job pods, or a policy would undo it.")
@@ -55,9 +62,12 @@ def command(
     from autoscaler.cli.text import warn
     from autoscaler.kube import KubeClient, KubeError
 
-    order = Order(replicas, current_replicas, resource_version, force)
+    order = Order(replicas, current_replicas, resource_version, force, timeout)
+
+    signals: list[int] = []
 
     async def scale() -> None:
+        _cancel_once_on_signals(signals)
         async with KubeClient.connect(kubeconfig, context) as client:
             scaler = await ManualScaler.find(client, kind, namespace or client.namespace, name)
             try:
@@ -73,15 +83,33 @@ def command(
 
     try:
         asyncio.run(scale())
+    except asyncio.CancelledError:
+        raise typer.Exit(128 + signals[0]) from None
     except ScaleError as error:
         raise CommandError(f"{target}: {error}") from None
     except KubeError as error:
         raise CommandError(str(error)) from None
 
 
+def _cancel_once_on_signals(received: list[int]) -> None:
+    """So that a drain gets to take its label off, even if the user insists or the terminal has gone."""
+    task, loop = asyncio.current_task(), asyncio.get_running_loop()
+    assert task is not None
+
+    def cancel(number: int) -> None:
+        if not received:
+            received.append(number)
+            task.cancel()
+
+    if threading.current_thread() is threading.main_thread():
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            loop.add_signal_handler(number, cancel, number)
+
+
 async def _carry_out(scaler: "ManualScaler", order: "Order", timeout: float | None, as_json: bool) -> None:
     from autoscaler.cli.text import print_json, print_lines, warn
 
+    began = time.monotonic()
     change, target = await scaler.scale(order), scaler.target
     label, replicas = f"{target.resource.kind.lower()}/{target.name}", change.size.replicas
     if not as_json:
@@ -93,7 +121,7 @@ async def _carry_out(scaler: "ManualScaler", order: "Order", timeout: float | No
     ready = None
     try:
         if timeout:
-            ready = await scaler.wait(change.size, timeout)
+            ready = await scaler.wait(change.size, timeout, began)
     finally:
         # The change stands even if the wait fails.
         if as_json:

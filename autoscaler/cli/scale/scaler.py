@@ -1,14 +1,18 @@
 """One change of size by hand."""
 
 import asyncio
-from dataclasses import dataclass, field
+import contextlib
+import time
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_random_exponential
 
 from autoscaler.cli.scale.census import Census, reachable, take_census, why_inert
+from autoscaler.cli.scale.drain import Drain, NoGateError, can_drain
 from autoscaler.cli.scale.owner import OwnerCheck
-from autoscaler.controller.kinds.job_facts import facts_of, is_gated
+from autoscaler.cli.text import warn
+from autoscaler.controller.kinds.job_facts import facts_of, is_gated, lent_until
 from autoscaler.core.ways.gated.model import GATE
 from autoscaler.kube import (
     CRON_JOBS,
@@ -28,6 +32,8 @@ from autoscaler.kube import (
 
 CONFLICT_ATTEMPTS = 12
 _FIRST_POLL, _SLOWEST_POLL = 0.1, 2.0
+# Without --timeout, for the Job controller to make the pods that it was asked for.
+_SETTLES_WITHIN = 30.0
 
 
 class ScaleError(Exception):
@@ -50,6 +56,7 @@ class Order:
     current_replicas: int | None = None
     resource_version: str | None = None
     force: bool = False
+    timeout: float | None = None  # How long started pods may take to finish.
 
 
 @dataclass
@@ -115,10 +122,45 @@ class ManualScaler:
         if size.job is not None:
             census = await take_census(self._client, self.target.namespace, size)
             inert = why_inert(size, census)
-            if not inert and order.replicas < min(size.replicas, census.started):
-                warnings.append(_permit_removal(order, census))
+            if not inert and order.replicas < reachable(size):
+                drains = not order.force and await can_drain(self._client, self.target, size, census)
+                if drains and (order.timeout or census.started <= order.replicas):
+                    if (written := await self._drain(order, size)) is not None:
+                        return Change(size.replicas, written, _caveats(written))
+                    size = await self._read(uid)
+                    census, drains = await take_census(self._client, self.target.namespace, size), False
+                if order.replicas < census.started:
+                    warnings.append(_permit_removal(order, census, could_drain=drains))
+            elif not inert and order.replicas < min(size.replicas, census.started):
+                warnings.append(_permit_removal(order, census, could_drain=False))
         written = size if size.replicas == order.replicas else await self._write(order.replicas, size)
         return Change(size.replicas, written, [inert] if inert else warnings + _caveats(written))
+
+    async def _drain(self, order: Order, first: Size) -> Size | None:
+        """None if the gate did not get it to that size."""
+        assert first.job is not None
+        if (lent_until(first.job.metadata) or 0) > time.time():
+            raise ScaleError(
+                "another scale command is draining it; if that was killed, run batch-autoscaler ungate"
+            )
+        drain, waits = Drain(self._client, replace(self.target, uid=first.uid)), bool(order.timeout)
+        try:
+            async with drain.labelled(), asyncio.timeout(order.timeout or _SETTLES_WITHIN):
+                while True:
+                    size = await drain.until_safe(order.replicas, waits_for_work=waits)
+                    if size.replicas != first.replicas:
+                        raise ScaleError(f"another writer has set its size to {size.replicas}")
+                    if drain.started > order.replicas:
+                        return None
+                    with contextlib.suppress(Conflict):
+                        return await self._write(order.replicas, size)
+        except NoGateError:
+            warn("its pods came without the gate: is the chart's autoGate policy installed?")
+        except TimeoutError:
+            if waits:
+                state = f"after {order.timeout:g}s, {drain.started} started pods have yet to finish"
+                raise ScaleError(f"{state}, so its size is still {first.replicas}") from None
+        return None
 
     async def _write(self, replicas: int, size: Size) -> Size:
         try:
@@ -132,11 +174,11 @@ class ManualScaler:
             raise ScaleError("it was deleted and created again meanwhile")
         return size
 
-    async def wait(self, written: Size, timeout: float) -> int:
+    async def wait(self, written: Size, timeout: float, since: float) -> int:
         """Until as many pods are ready as it can run, and no more are left. Returns how many are ready."""
         state, pause = "the API server has not answered", _FIRST_POLL
         try:
-            async with asyncio.timeout(timeout):
+            async with asyncio.timeout(max(since + timeout - time.monotonic(), min(timeout, _SLOWEST_POLL))):
                 while True:
                     try:
                         size = await self._read(written.uid)
@@ -173,15 +215,15 @@ def _has_settled(size: Size, census: Census, replicas: int) -> bool:
     return census.ready + census.uncounted >= reachable(size) and census.active <= replicas
 
 
-def _permit_removal(order: Order, census: Census) -> str:
+def _permit_removal(order: Order, census: Census, *, could_drain: bool) -> str:
     count = census.started - order.replicas
     pods = f"{count} started pod{'s' * (count > 1)}" if census.from_pods else f"up to {count} started pods"
     if order.force:
         return f"this kills {pods}; the Job counts no completion for a killed pod"
+    remedy = "With --timeout, this shrinks it" if could_drain else "A policy shrinks a Job"
     raise ScaleError(
         f"that would kill {pods}, and the Job counts no completion for a killed pod.\n"
-        f"The lowest safe size now is {census.started}. A policy shrinks a Job as its pods finish; "
-        "--force kills them."
+        f"The lowest safe size now is {census.started}. {remedy} as its pods finish; --force kills them."
     )
 
 

@@ -84,6 +84,9 @@ def _targets(status: Status, namespace: str | None, width: int | None) -> Iterat
         labels = 1 + everywhere
         rows = [("NAMESPACE",) * everywhere + _HEADER]
         rows += [(target.namespace,) * everywhere + _row(target, status.time) for target in status.targets]
+        if any(target.protection for target in status.targets):
+            protections = ["PROTECTION", *(target.protection or "-" for target in status.targets)]
+            rows = [(*row[:-1], each, row[-1]) for row, each in zip(rows, protections, strict=True)]
         yield from table(rows, width, labels=labels, right=range(labels, labels + 6))
     elif everywhere:
         yield "No policy holds a target."

@@ -8,13 +8,15 @@ from typing import Any, NamedTuple
 from autoscaler.controller.actions.deletion_cost import mark_idle
 from autoscaler.controller.actions.gates import open_gates, recount
 from autoscaler.controller.kinds.adapter import Resizable, Workload
+from autoscaler.controller.kinds.job import JobWorkload
 from autoscaler.controller.kinds.template import TemplateWorkload
 from autoscaler.controller.runtime.services import Services
 from autoscaler.core.model.actions import Action, Resize
 from autoscaler.core.model.history import TargetHistory
 from autoscaler.core.ways.gated.model import OpenGates, Recount, after_opening, after_recount
+from autoscaler.core.ways.gated_on_demand.label import SetLabel, after_labelling
 from autoscaler.core.ways.launched.model import ExpireJobs, Launch, WithdrawJobs
-from autoscaler.kube import Conflict, Guard, KubeError, NotFound, Priority, is_older
+from autoscaler.kube import Conflict, Forbidden, Guard, Invalid, KubeError, NotFound, Priority, is_older
 
 HistoryUpdate = Callable[[TargetHistory], TargetHistory]
 
@@ -64,11 +66,28 @@ def send(
                 if is_wanted():
                     size, active = await recount(services, workload, thorough=thorough)
                     return Reply(partial(after_recount, parallelism=size, active=active))
+            case SetLabel(on=True), JobWorkload() as job:
+                return await _label(services, job, is_wanted)
+            case SetLabel(), JobWorkload() as job:
+                try:
+                    await job.take_label_off(version, is_wanted)
+                except Conflict:  # A busy Job changes every second, so this is no failure.
+                    await job.reread(Priority.NORMAL)
             case _:
                 raise TypeError(f"{type(workload).__name__} cannot {type(action).__name__}")
         return Reply()
 
     return sending()
+
+
+async def _label(services: Services, job: JobWorkload, is_wanted: Guard) -> Reply:
+    """A refusal is no failure: the Job drains without the gate, and says why."""
+    refusal = None
+    try:
+        await job.put_label_on(is_wanted)
+    except (Forbidden, Invalid) as error:
+        refusal = str(error)
+    return Reply(partial(after_labelling, at=services.clock.now(), refusal=refusal))
 
 
 async def _resize(

@@ -1,6 +1,7 @@
 """The pods of one workload, and what they have lately done."""
 
 import itertools
+import math
 from typing import Protocol
 
 from msgspec.structs import replace
@@ -46,10 +47,12 @@ class PodSet:
         "arrivals",
         "created",
         "departures",
+        "gated_at",
         "listener",
         "living",
         "members",
         "ready",
+        "ungated_at",
         "was_calm",
     )
 
@@ -59,6 +62,7 @@ class PodSet:
         self.members = 0  # Finished ones included.
         self.arrivals = 0  # Rises whenever a pod appears or starts, which can outdate a shrink.
         self.created = self.ready = 0
+        self.gated_at = self.ungated_at = -math.inf  # When the last pod came with our gate, and without.
         self.was_calm = False  # Before the latest change.
         self.departures = 0  # Rises whenever a pod stops being ready.
         self._changed_at = self._last_success = 0.0
@@ -93,6 +97,10 @@ class PodSet:
         self.ready += readied
         self.departures += readied < 0
         self.created += old is None
+        if old is None and new.gated:
+            self.gated_at = max(self.gated_at, new.created_at)
+        elif old is None:
+            self.ungated_at = max(self.ungated_at, new.created_at)
         if new.ended_at is None:
             self.living[uid] = new
             self.arrivals += old is None or (

@@ -1,5 +1,6 @@
 """Jobs, named directly or through their CronJob. The watch carries their size."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,12 +10,21 @@ from autoscaler.controller.cluster.cron_jobs import CronJobCache
 from autoscaler.controller.cluster.informer import Informer
 from autoscaler.controller.cluster.pod_cache import PodScope
 from autoscaler.controller.cluster.pod_record import PodRecord
+from autoscaler.controller.cluster.pod_set import PodSet
 from autoscaler.controller.kinds.adapter import Adapter, Claims, Resizable
-from autoscaler.controller.kinds.job_facts import cron_job_of, facts_of, is_gated
+from autoscaler.controller.kinds.job_facts import (
+    cron_job_of,
+    facts_of,
+    is_gated,
+    is_labelled,
+    lent_until,
+    why_ungateable,
+)
 from autoscaler.controller.runtime.services import Services
 from autoscaler.core.model.actions import Resize
-from autoscaler.core.model.observation import JobPhase, Target
+from autoscaler.core.model.observation import JobPhase, Observed, Target
 from autoscaler.core.model.workers import Finish
+from autoscaler.core.ways.gated_on_demand.label import LABEL, Gateable
 from autoscaler.core.ways.launched.model import TEMPLATE_LABEL
 from autoscaler.core.ways.timed.timer import JobTimer
 from autoscaler.kube import Guard, JobResizer, Metadata, Priority, Size, is_older
@@ -28,13 +38,15 @@ _COUNTED_WITHIN = 2.0
 class JobWorkload(Resizable):
     """A Job, with the timer that follows its controller's work on it."""
 
-    __slots__ = ("_adapter", "_timer", "cron_job", "pod_counts", "pod_scope")
+    __slots__ = ("_adapter", "_timer", "cron_job", "lent_until", "obstacle", "pod_counts", "pod_scope")
 
     def __init__(self, adapter: "JobAdapter", metadata: Metadata) -> None:
         super().__init__(kube.JOBS, metadata)
         self._adapter = adapter
         self._timer: JobTimer | None = None
         self.cron_job: str | None = None
+        self.obstacle: str | None = None  # To gating its pods on demand.
+        self.lent_until: float | None = None
         self.pod_scope = PodScope.OF_JOBS
         self.pod_counts: int | None = None  # A hash of the status's counts.
 
@@ -54,10 +66,9 @@ class JobWorkload(Resizable):
 
     def observe(self, policy: Policy, now: float) -> Target:
         assert self.pods is not None
-        assert self._timer is not None
         return Target(
             self.ref.uid,
-            self.pods.gates() if self.gated else self._timer.timing(now),
+            self._observe_way(self.pods, now),
             self.ref.name,
             self.size or 0,
             self._workers(self.pods, policy, now),
@@ -67,6 +78,42 @@ class JobWorkload(Resizable):
             ever_resized=self.ever_resized,
             deleting=self.deleting,
         )
+
+    def _observe_way(self, pods: PodSet, now: float) -> Observed:
+        if self.gated:
+            return pods.gates()
+        assert self._timer is not None
+        timing, is_on = self._timer.timing(now), self._adapter.services.auto_gate.is_on
+        if not (is_on or self.may_hold_gates):
+            return timing
+        obstacle = self.obstacle if is_on else "autoGate is off"
+        return Gateable(
+            timing, pods.gates(), self._is_labelled, obstacle, pods.gated_at, pods.ungated_at, self.lent_until
+        )
+
+    @property
+    def may_hold_gates(self) -> bool:
+        """Whether a gate that its owner never asked for may be on its pods, or on its next ones."""
+        was_gated = self.pods is not None and self.pods.gated_at > -math.inf
+        return not self.gated and (self._is_labelled or was_gated)
+
+    @property
+    def _is_labelled(self) -> bool:
+        return is_labelled(self.labels)
+
+    async def put_label_on(self, guard: Guard) -> None:
+        self._adapter.absorb(self, await self._adapter.resizer.label(self.ref, {LABEL: "true"}, guard=guard))
+
+    async def take_label_off(self, version: str, guard: Guard) -> None:
+        """With the version, a request without a reply cannot land in the midst of a later shrink."""
+        size = await self._adapter.resizer.label(
+            self.ref, {LABEL: None}, resource_version=version, guard=guard
+        )
+        self._adapter.absorb(self, size)
+
+    def metadata_changed(self, now: float) -> None:
+        if self._timer is not None:
+            self._timer.job_touched(now)
 
     async def resize(self, action: Resize, version: str, priority: Priority, guard: Guard) -> None:
         clock, timer = self._adapter.services.clock, self._timer
@@ -115,7 +162,7 @@ class JobWorkload(Resizable):
             cache = self._adapter.pods(self.pod_scope)
             pods = cache.owned_by(self.ref.uid)
             self._attach_pods(cache, pods)
-            if self.gated or self.job.quota_queue is not None:
+            if self.gated or self._is_labelled or self.job.quota_queue is not None:
                 pods.forget_startups()  # A list does not show when a gate opened.
             self._timer = JobTimer(self._adapter.lag, pods, self.job)
         self._timer.job_changed(self.job, services.clock.now())
@@ -166,13 +213,17 @@ class JobAdapter(Adapter[JobWorkload]):
 
     def _store(self, workload: JobWorkload, item: kube.Job) -> None:
         relabelled, changed = workload.update_metadata(item.metadata)
+        if relabelled:
+            workload.metadata_changed(self.services.clock.now())
+        lent, workload.lent_until = workload.lent_until, lent_until(item.metadata)
+        workload.obstacle = why_ungateable(item)
         state, cron_job, gated = (item.spec.parallelism, facts_of(item)), cron_job_of(item), is_gated(item)
-        changed = changed or state != (workload.size, workload.job)
+        changed = changed or state != (workload.size, workload.job) or lent != workload.lent_until
         # The template of a suspended Job can gain or lose the gate, and with that a stand-in's care.
         relabelled = relabelled or (cron_job, gated) != (workload.cron_job, workload.gated)
         workload.size, workload.job = state
         workload.generation, workload.cron_job, workload.gated = item.metadata.generation, cron_job, gated
-        if workload.gated and item.spec.selector:
+        if item.spec.selector and (workload.gated or workload.may_hold_gates):
             workload.pod_selector = kube.selector_string(item.spec.selector)
         workload.pod_scope = PodScope.ALL if item.spec.manual_selector else PodScope.OF_JOBS
         self._expect_pod_change(workload, item)

@@ -1,8 +1,12 @@
 """From a Job as the API server gives it to the facts that the core decides on."""
 
+from collections.abc import Mapping
+from datetime import datetime
+
 from autoscaler import kube
 from autoscaler.core.model.observation import JobFacts, JobPhase
 from autoscaler.core.ways.gated.model import GATE
+from autoscaler.core.ways.gated_on_demand.label import LABEL, LENT_UNTIL
 
 _BUILT_IN_CONTROLLER = "kubernetes.io/job-controller"
 KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
@@ -42,6 +46,24 @@ def facts_of(job: kube.Job) -> JobFacts:
 
 def is_gated(job: kube.Job) -> bool:
     return _has_gate(job, GATE)
+
+
+def is_labelled(labels: Mapping[str, str]) -> bool:
+    return labels.get(LABEL) == "true"
+
+
+def why_ungateable(job: kube.Job) -> str | None:
+    """Why the admission policy would not gate its pods."""
+    if job.spec.template.spec.node_name:
+        return "a pod with nodeName can have no gate"
+    return "the Job has a manual selector" if job.spec.manual_selector else None
+
+
+def lent_until(metadata: kube.Metadata) -> float | None:
+    try:
+        return datetime.fromisoformat(metadata.annotations[LENT_UNTIL]).timestamp()
+    except (KeyError, ValueError, OverflowError):
+        return None
 
 
 def cron_job_of(job: kube.Job) -> str | None:

@@ -8,6 +8,7 @@ from autoscaler.controller.cluster.informer import Informer
 from autoscaler.controller.policies.intake import Intake, Revision
 from autoscaler.controller.policies.managed_policy import ManagedPolicy
 from autoscaler.controller.policies.namespace import Namespace
+from autoscaler.controller.policies.stray_gates import StrayGates
 from autoscaler.controller.policies.versions import PolicyVersions
 from autoscaler.controller.reconcile.budget import Budgets
 from autoscaler.controller.runtime.services import Services
@@ -35,9 +36,12 @@ class _ConfigMapRecord:
 class PolicyConfigMaps:
     """The cache of labelled ConfigMaps, and the namespaces that have any."""
 
-    def __init__(self, services: Services, budgets: Budgets, on_health: Callable[[], None]) -> None:
+    def __init__(
+        self, services: Services, budgets: Budgets, strays: StrayGates, on_health: Callable[[], None]
+    ) -> None:
         self._services = services
         self._budgets = budgets
+        self._strays = strays
         self._records: dict[str, _ConfigMapRecord] = {}
         self._names: dict[str, tuple[str, ...]] = {}  # Of each ConfigMap's policies, by its UID.
         self._intakes: dict[str, Intake] = {}
@@ -130,7 +134,7 @@ class PolicyConfigMaps:
 
     def _intake(self, namespace: str) -> Intake:
         if namespace not in self._intakes:
-            self.namespaces[namespace] = Namespace(self._services, namespace)
+            self.namespaces[namespace] = Namespace(self._services, namespace, self._strays)
             self._intakes[namespace] = Intake(self._services.work, namespace, self._take, self._caught_up)
         return self._intakes[namespace]
 

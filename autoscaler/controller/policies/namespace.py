@@ -10,6 +10,7 @@ from autoscaler.controller.kinds.registry import open_adapter, workloads_in
 from autoscaler.controller.policies.kind_resolver import KindResolver
 from autoscaler.controller.policies.managed_policy import ManagedPolicy
 from autoscaler.controller.policies.poller import QueueKey, queue_key
+from autoscaler.controller.policies.stray_gates import StrayGates
 from autoscaler.controller.policies.unheld_workers import count_unheld, watch_unheld
 from autoscaler.controller.reconcile.reconciler import Reconciler
 from autoscaler.controller.reconcile.target_state import TargetState
@@ -36,9 +37,10 @@ class _Holding(NamedTuple):
 class Namespace:
     """The matcher of one namespace: it hands each workload to the policy that owns it."""
 
-    def __init__(self, services: Services, name: str) -> None:
+    def __init__(self, services: Services, name: str, strays: StrayGates) -> None:
         self.policies: dict[str, ManagedPolicy] = {}
         self._services = services
+        self._strays = strays
         self._holdings: dict[str, _Holding] = {}
         self._caches = Caches(name, self._health_changed)
         services.lag_meters[name] = self._caches.lag
@@ -130,6 +132,7 @@ class Namespace:
             state = TargetState(workload, owner.active) if holding is None else holding.state
             if holding is not None:
                 holding.owner.release(state, holding.key, for_good=False)
+            self._strays.held.add(ref.uid)
             self._holdings[ref.uid] = _Holding(state, owner, key, owner.adopt(state, key))
         if ref.uid in self._holdings:
             workload.follow(self._holdings[ref.uid].reconciler)
@@ -140,6 +143,7 @@ class Namespace:
 
     def _release(self, workload: Workload) -> None:
         if (holding := self._holdings.pop(workload.ref.uid, None)) is not None:
+            self._strays.let_go(workload)
             holding.owner.release(holding.state, holding.key, for_good=True)
 
     def _forget_conflicts(self, workload: Workload) -> None:

@@ -9,10 +9,11 @@ from functools import partial
 
 from autoscaler import __version__
 from autoscaler.controller.policies.config_maps import PolicyConfigMaps
+from autoscaler.controller.policies.stray_gates import StrayGates
 from autoscaler.controller.reconcile.budget import Budgets
 from autoscaler.controller.runtime.clock import Clock
 from autoscaler.controller.runtime.config_reloader import ConfigReloader
-from autoscaler.controller.runtime.services import DecisionHook, Role, Services
+from autoscaler.controller.runtime.services import AutoGate, DecisionHook, Role, Services
 from autoscaler.controller.runtime.settings import (
     LEASE_LABEL,
     POD_ANNOTATION,
@@ -31,6 +32,7 @@ from autoscaler.telemetry.server import Endpoints
 # For writes that are already on their way to be answered, and so reported.
 _STOP_GRACE = 0.5
 _FLUSH_EVENTS = 1.0
+_SUCCESSOR_WITHIN = 5.0
 _COMPLAIN_AGAIN_AFTER = 60.0
 
 
@@ -61,6 +63,7 @@ class Controller:
         self._work = WorkQueue(self._clock, self._supervisor, self._metrics)
         self._role = Role(self.is_leader)
         self._ended = asyncio.Event()
+        self._was_leading = False  # When it was asked to stop.
         self._failure: BaseException | None = None
         self._election: LeaderElection | None = None
         self._config_maps: PolicyConfigMaps | None = None
@@ -78,13 +81,15 @@ class Controller:
         async with AsyncExitStack() as stack:
             services = self._services = await self._set_up(stack)
             # The stack unwinds in reverse: writers, then watches, then the Lease.
-            campaign = Tasks(self._fail)
+            campaign, strays = Tasks(self._fail), StrayGates(services)
+            stack.push_async_callback(self._leave_no_gate, strays)
             stack.push_async_callback(campaign.stop)
             stack.push_async_callback(services.vital.stop)
             stack.push_async_callback(services.chores.stop, _STOP_GRACE)
             stack.callback(self._stand_down)
             self._budgets = Budgets(services)
-            self._config_maps = PolicyConfigMaps(services, self._budgets, self._review_role)
+            self._config_maps = PolicyConfigMaps(services, self._budgets, strays, self._review_role)
+            services.vital.spawn(strays.run(self._review_role), "stray gates")
             services.vital.spawn(self._work.run(), "decide")
             on_reload = self._supervisor.guarded(self._config_maps.config_changed)
             services.vital.spawn(services.reloader.follow(on_reload), "config")
@@ -143,6 +148,7 @@ class Controller:
             vital=Tasks(self._fail),
             chores=Tasks(self._supervisor.report),
             role=self._role,
+            auto_gate=AutoGate(settings.auto_gate),
             on_decision=self._on_decision,
         )
         metrics.controller_lag.set_function(
@@ -181,7 +187,8 @@ class Controller:
         informed = was_active or all(each.current or each.refused for each in config_maps.informers)
         if informed and any(each.synced for each in config_maps.informers):
             self._informed.set()
-        active = informed and self.is_leader() and not role.stopping
+        knows_cluster = self._services is not None and self._services.auto_gate.is_on is not None
+        active = informed and knows_cluster and self.is_leader() and not role.stopping
         if active == was_active:
             return
         role.took_over_at = self._clock.now() if active else None
@@ -201,7 +208,15 @@ class Controller:
         self._metrics.meters.begin(max(since, self._counted_until) if active else None)
         self._counted_until = now
 
+    async def _leave_no_gate(self, strays: StrayGates) -> None:
+        """Unless another replica takes over, the Jobs that we were holding back run on by themselves."""
+        if not self._was_leading or not strays.labelled_and_held():
+            return
+        if self._election is None or not await self._election.is_taken_over(_SUCCESSOR_WITHIN):
+            await strays.let_go_of_all()
+
     def _stand_down(self) -> None:
+        self._was_leading = self._role.active and self._failure is None
         self._role.stopping = True
         self._review_role()
 

@@ -35,6 +35,13 @@ class Role:
 
 
 @dataclass(eq=False)
+class AutoGate:
+    """Whether plain Jobs are labelled, so that their pods get the gate. None until the cluster has said."""
+
+    is_on: bool | None
+
+
+@dataclass(eq=False)
 class RunningStream:
     """A watch of the whole cluster, and how many informers share it."""
 
@@ -60,6 +67,7 @@ class Services:
     vital: Tasks  # If one of these fails, the process ends.
     chores: Tasks  # If one of these fails, the supervisor reports it.
     role: Role
+    auto_gate: AutoGate
     on_decision: DecisionHook | None = None
     lag_meters: dict[str, LagMeter] = field(default_factory=dict)  # Of each namespace with a policy.
     streams: dict[Hashable, RunningStream] = field(default_factory=dict)

@@ -33,6 +33,7 @@ class ControllerSettings:
     pod_name: str | None = None
     kube_api_qps: float = DEFAULT_QPS
     dry_run: bool = False
+    auto_gate: bool | None = None  # None: if the cluster has what it takes.
     lease_timings: LeaseTimings = field(default_factory=LeaseTimings)
     watch_silence: float = 30.0
     stuck_after: float = 30.0

@@ -6,6 +6,7 @@ from autoscaler.core.demand import bounds as limits
 from autoscaler.core.demand import pauses, smoothing
 from autoscaler.core.demand.backlog import abandoned_backlog
 from autoscaler.core.demand.capacity import note_stuck_workers, stop_growth
+from autoscaler.core.demand.scarcity import note_scarcity
 from autoscaler.core.demand.sizing import set_goals
 from autoscaler.core.demand.surplus import avoid_surplus
 from autoscaler.core.goals.estimates.learning import Learned
@@ -72,6 +73,7 @@ def find_demands(
         draft.add(limits.pinned(draft.target))
         draft.add(pauses.within_pauses(draft, useful))
         draft.add(limits.within_cap(draft.workers, draft.bounds, draft.target))
+    note_scarcity(policy, observation, learned, drafts)
 
 
 def _smooth(policy: Policy, draft: Draft, now: Now) -> None:

@@ -40,7 +40,7 @@ def avoid_surplus(
         return
     known_since = max(draft.count.exits_known_since for draft in drafts)
     with_an_item = [
-        _with_an_item(policy, observation, holders, reading)
+        workers_with_an_item(policy, observation, holders, reading)
         for reading in sure_readings(policy, queue)
         if now.sampled_since(reading, known_since)
     ]
@@ -59,7 +59,7 @@ def avoid_surplus(
             draft.add(_cut_surplus(draft.workers, allowed, holders, queue))
 
 
-def _with_an_item(policy: Policy, observation: Observation, holders: Holders, reading: Reading) -> int:
+def workers_with_an_item(policy: Policy, observation: Observation, holders: Holders, reading: Reading) -> int:
     """How many workers, running or new, have an item or can still get one."""
     targets = (*observation.targets, *observation.departed)
     items = reading.depth + items_held(holders, reading, targets)

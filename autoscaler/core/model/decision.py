@@ -83,6 +83,8 @@ class Summary(Struct, frozen=True, gc=False):
     mode: str | None = None  # How it shrinks, if the policy has no say in that.
     needs_no_write: bool = False  # A number takes effect when it is decided.
     figures: Mapping[str, int] = {}  # By the name of their metric.
+    protection: tuple[str, str] | None = None  # What keeps a drain from removing pods: a code, and a clause.
+    has_gate: bool = False  # Its new pods wait for us now.
 
 
 class Decision(Struct, frozen=True, gc=False):

@@ -27,6 +27,7 @@ class Count(Struct, frozen=True, gc=False):
     exits_known_since: float = -math.inf  # An older sample may count items that unknown workers have taken.
     last_start: float | None = None  # Of a worker, if one may be started just to look for abandoned items.
     inert: int = 0  # Those of the current workers that have no pod, and are going to take no item.
+    needs_notice: bool = False  # Its workers are replaced, unless it is told in time that items may run out.
 
 
 class Draft(Struct):
@@ -46,6 +47,7 @@ class Draft(Struct):
     urgent: bool = False  # A wait or a deadline needs this growth, however small.
     share: Allotment | None = None
     can_yield_for: float | None = None  # Seconds, before it has to take `budget.priorityWhenAtRisk`.
+    items_may_run_out: bool = False  # Before the next reading. Only set if the count needs notice.
     eta: float | None = None
     deadline: float | None = None
     item_duration: float | None = None

@@ -5,6 +5,8 @@ from autoscaler.core.model.now import Now
 from autoscaler.core.model.observation import Observation, Target
 from autoscaler.core.ways.gated.model import Admission, Gates
 from autoscaler.core.ways.gated.way import GatedJob
+from autoscaler.core.ways.gated_on_demand.label import Gateable, Labelling
+from autoscaler.core.ways.gated_on_demand.way import GatedOnDemand
 from autoscaler.core.ways.launched.each.way import JobsForEachQueue
 from autoscaler.core.ways.launched.model import LaunchMemory, Template
 from autoscaler.core.ways.launched.way import LaunchedJobs
@@ -26,6 +28,8 @@ def way_of(policy: Policy, observation: Observation, target: Target, memory: Mem
             return Replicas(*scene, scale)
         case Gates() as gates:
             return GatedJob(*scene, gates, memory if isinstance(memory, Admission) else None)
+        case Gateable() as seen:
+            return GatedOnDemand(*scene, seen, memory if isinstance(memory, Labelling) else None)
         case Template() as template:
             way = LaunchedJobs if policy.each is None else JobsForEachQueue
             return way(*scene, template, memory if isinstance(memory, LaunchMemory) else None)

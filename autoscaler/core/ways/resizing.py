@@ -21,6 +21,11 @@ LONGEST_BACKOFF = 600.0
 FORGET_REVERTS_AFTER = 2 * LONGEST_BACKOFF
 
 
+def pause_after(reverts: int) -> float:
+    """Between tries, when another writer keeps undoing them."""
+    return min(FIRST_BACKOFF * 2.0 ** min(reverts - 1, 10), LONGEST_BACKOFF)
+
+
 class Resizing(Way):
     """A target whose pods Kubernetes keeps at the size that we write."""
 
@@ -108,7 +113,7 @@ class Resizing(Way):
         reverts = draft.history.reverts
         if reverts < 2:
             return None
-        pause = min(FIRST_BACKOFF * 2 ** min(reverts - 2, 10), LONGEST_BACKOFF)
+        pause = pause_after(reverts - 1)
         message = (
             f"another writer has undone our change {reverts} times, so we wait {pause:g}s between tries; "
             "make it ignore this field"

@@ -1,5 +1,6 @@
 """One way to read and change a target's size, whatever its kind."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -86,6 +87,22 @@ class JobResizer:
             JOBS, Job, target.namespace, target.name, patch, priority=priority, guard=guard
         )
         return _job_size(job)
+
+    async def label(
+        self,
+        target: ObjectRef,
+        labels: Mapping[str, str | None],
+        annotations: Mapping[str, str | None] | None = None,
+        *,
+        resource_version: str | None = None,
+        guard: Guard | None = None,
+    ) -> Size:
+        """None removes a key."""
+        fields = {"labels": labels, "annotations": annotations, "resourceVersion": resource_version}
+        patch = {"metadata": {name: value for name, value in fields.items() if value}}
+        return _job_size(
+            await self._client.patch(JOBS, Job, target.namespace, target.name, patch, guard=guard)
+        )
 
 
 def _job_size(job: Job) -> Size:

@@ -1,14 +1,16 @@
 """The sandbox's control plane: etcd, the API server and the controller manager."""
 
+import contextlib
 import json
 import secrets
 import ssl
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import httpx
 
+from autoscaler.sandbox.servers import auto_gate
 from autoscaler.sandbox.servers.processes import Processes
 
 API_SERVER = "kube-apiserver"
@@ -26,6 +28,7 @@ DEFAULT_CONTROLLERS = (
     "statefulset",
     "ttl-after-finished",
 )
+_PROBE = {"restartPolicy": "Never", "containers": [{"name": "probe", "image": "probe"}]}
 
 
 class ControlPlane:
@@ -117,6 +120,25 @@ class ControlPlane:
         self._processes.start(self._programs / CONTROLLER_MANAGER, flags)
         self._wait_for_job_controller()
 
+    def install_auto_gate(self) -> None:
+        """Wait until it gates a labelled Job's pod."""
+        for plural, spec in (("policies", auto_gate.POLICY), ("policybindings", auto_gate.BINDING)):
+            body = {"metadata": {"name": auto_gate.NAME}, "spec": spec}
+            self.request("POST", f"{auto_gate.API}/mutatingadmission{plural}", body)
+        self._processes.wait_until(API_SERVER, self.gates_pods)
+
+    def gates_pods(self) -> bool:
+        """Whether a labelled Job's pod would get the gate now."""
+        with self._probe_job({"batch-autoscaler/gated": "true"}) as (_, job):
+            owner = {"apiVersion": "batch/v1", "kind": "Job", "name": job["name"], "uid": job["uid"]}
+            labels = {"batch.kubernetes.io/job-name": job["name"]}
+            pod = {
+                "metadata": {"name": "probe", "labels": labels, "ownerReferences": [owner]},
+                "spec": _PROBE,
+            }
+            reply = self.request("POST", "/api/v1/namespaces/kube-system/pods?dryRun=All", pod)
+            return reply.is_success and "schedulingGates" in reply.json()["spec"]
+
     def write_kubeconfig(
         self, *, server: str | None = None, token: str | None = None, namespace: str = "default"
     ) -> Path:
@@ -143,14 +165,16 @@ class ControlPlane:
         """The controller manager has no port to probe, so wait until it starts a Job without pods."""
         if "job" not in self._controllers:
             return
-        jobs = "/apis/batch/v1/namespaces/kube-system/jobs"
-        name = f"probe-{secrets.token_hex(4)}"
-        pod = {"restartPolicy": "Never", "containers": [{"name": "probe", "image": "probe"}]}
-        spec = {"parallelism": 0, "completions": 0, "template": {"spec": pod}}
-        self.request("POST", jobs, {"metadata": {"name": name}, "spec": spec})
-        self._processes.wait_until(
-            CONTROLLER_MANAGER, lambda: self.request("GET", f"{jobs}/{name}").json()["status"]
-        )
+        with self._probe_job({}) as (path, _):
+            self._processes.wait_until(CONTROLLER_MANAGER, lambda: self.request("GET", path).json()["status"])
+
+    @contextlib.contextmanager
+    def _probe_job(self, labels: dict[str, str]) -> Iterator[tuple[str, dict[str, Any]]]:
+        """The path and the metadata of a Job without pods."""
+        jobs, name = "/apis/batch/v1/namespaces/kube-system/jobs", f"probe-{secrets.token_hex(4)}"
+        spec = {"parallelism": 0, "completions": 0, "template": {"spec": _PROBE}}
+        job = self.request("POST", jobs, {"metadata": {"name": name, "labels": labels}, "spec": spec}).json()
+        yield f"{jobs}/{name}", job["metadata"]
         self.request("DELETE", f"{jobs}/{name}?propagationPolicy=Background")
 
     def _serves(self, path: str) -> bool:

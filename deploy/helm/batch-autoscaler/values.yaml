@@ -22,6 +22,10 @@ watchNamespaces: []
 # Serve only the policy ConfigMaps that also match this label selector.
 policySelector: ""
 dryRun: false
+# A cluster-wide MutatingAdmissionPolicy that lets any Job shrink without losing a pod: true, false or auto.
+# Auto adds it where the cluster has such policies, unless watchNamespaces or dryRun is set, pods may not be
+# patched, or the account or the roles are not the chart's own.
+autoGate: auto
 kubeApiQps: 50
 logLevel: info
 logFormat: json
@@ -50,8 +54,8 @@ serviceAccount:
   create: true
   name: ""  # Default: the Deployment's.
   annotations: {}
-  # A cluster-wide ValidatingAdmissionPolicy that confines this account's patches to a Job's size, our
-  # scheduling gate and pod-deletion-cost: true, false or auto. Auto adds it where the cluster has such
+  # A cluster-wide ValidatingAdmissionPolicy that confines this account's patches to a Job's size, our label,
+  # our scheduling gate and pod-deletion-cost: true, false or auto. Auto adds it where the cluster has such
   # policies, unless watchNamespaces is set or the account or the roles are not the chart's own.
   admissionPolicy: auto
 

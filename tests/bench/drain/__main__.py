@@ -12,10 +12,10 @@ from tests.bench.drain.rig import CONDITIONS, KINDS, run
 def parse_options():
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--kinds", nargs="+", choices=KINDS, default=KINDS[:2])
+    add("--kinds", nargs="+", choices=KINDS, default=KINDS[:3])
     add("--conditions", nargs="*", choices=CONDITIONS, default=CONDITIONS[:-1])
     add("--stories", nargs="*", choices=growths.STORIES, default=list(growths.STORIES))
-    add("--items", type=int, default=1450, help="in each run of gated Jobs")
+    add("--items", type=int, default=1450, help="in each run of Jobs with a gate")
     add("--timed-items", type=int, default=600, help="in each run of other Jobs")
     add("--real-items", type=int, default=150, help="in each run on the real node")
     add("--jobs", type=int, default=2)

@@ -15,7 +15,7 @@ from tests.support.manifests import gated_by
 
 NAMESPACE = "default"
 BUDGET = "pods"
-KINDS = ("gated", "timed", "immediate")
+KINDS = ("auto", "gated", "timed", "immediate")
 CONDITIONS = ("quiet", "neighbours", "late", "very-late", "jumping", "distant", "failover", "real-node")
 _WATCH_DELAY = {"late": 0.5, "very-late": 2.0, "jumping": 0.0}
 _JUMP_TO, _JUMP_EVERY = 2.0, 20.0
@@ -48,7 +48,9 @@ class Rig:
 async def running(kind, condition, *, limit, startup):
     async with contextlib.AsyncExitStack() as stack:
         is_real = condition == "real-node"
-        sandbox = stack.enter_context(Sandbox(controllers=IN_CLUSTER_CONTROLLERS if is_real else ["job"]))
+        sandbox = stack.enter_context(
+            Sandbox(controllers=IN_CLUSTER_CONTROLLERS if is_real else ["job"], auto_gate=kind == "auto")
+        )
         node = stack.enter_context(RealNode(sandbox) if is_real else Node(sandbox, NAMESPACE))
         api = stack.enter_context(Api(sandbox, NAMESPACE))
         kubeconfig, chores = sandbox.kubeconfig, []

@@ -37,7 +37,9 @@ class Shrink(NamedTuple):
 
 async def measure(options, kind, condition):
     is_real = condition == "real-node"
-    items = options.real_items if is_real else options.items if kind == "gated" else options.timed_items
+    items = (
+        options.real_items if is_real else options.items if kind in ("auto", "gated") else options.timed_items
+    )
     high, low = (options.high // 3, options.low // 3) if is_real else (options.high, options.low)
     neighbours = _NEIGHBOURS * (condition == "neighbours")
     # Enough for all but a few pods, so that it binds whenever the Jobs are high together.
@@ -77,7 +79,7 @@ async def measure(options, kind, condition):
             f"{ledger.peak()} of {limit}",
             f"{_completed(rig.api, names)} of {len(names)}",
             f"{took:.2f} s ÷ {fastest:.2f} s = {took / fastest:.2f}",
-            f"{statistics.median(waits):.3f} s" if kind == "gated" else "",
+            f"{statistics.median(waits):.3f} s" if kind in ("auto", "gated") else "",
         )
 
 

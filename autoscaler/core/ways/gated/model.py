@@ -57,6 +57,13 @@ class Admission(Memory, frozen=True, gc=False):
     opening: frozenset[str] = frozenset()  # Pods whose gates we have opened, and the watch still shows shut.
     unsure: frozenset[str] = frozenset()  # Those of them whose patch got no reply.
     active_when_raised: int = 0
+    is_listed: bool = False  # For one pass after a recount.
+
+
+class AroundDrain(Memory, frozen=True, gc=False):
+    """The memory of a way that leaves the drain to another."""
+
+    drain: Memory | None = None
 
 
 class GatedResize(Resize, frozen=True, gc=False):
@@ -71,7 +78,7 @@ class GatedResize(Resize, frozen=True, gc=False):
 
     def landed(self, history: TargetHistory, at: float) -> TargetHistory:
         history = replace(history, written=self.size) if self.only_follows else super().landed(history, at)
-        if not isinstance(admission := history.memory, Admission):
+        if (admission := _admission_in(history)) is None:
             return history
         if self.asks_for_answer:
             active = self.decision.target.job.active
@@ -79,7 +86,7 @@ class GatedResize(Resize, frozen=True, gc=False):
         lowered = self.size < self.before and not self.decision.follows_cap(self.size)
         waits = lowered and admission.lowering is not Lowering.UNKNOWN
         lowering = Lowering.AWAITED if waits else admission.lowering
-        return replace(history, memory=replace(admission, parallelism=self.size, lowering=lowering))
+        return _with(history, replace(admission, parallelism=self.size, lowering=lowering))
 
 
 class OpenGates(Action, frozen=True, gc=False):
@@ -101,16 +108,29 @@ class Recount(Action, frozen=True, gc=False):
 def after_opening(
     history: TargetHistory, opened: set[str], refused: set[str], unsure: set[str]
 ) -> TargetHistory:
-    if not isinstance(admission := history.memory, Admission):
+    if (admission := _admission_in(history)) is None:
         return history
     still_unsure = (admission.unsure | unsure) - opened
     opening = admission.opening - (refused - still_unsure)
-    return replace(history, memory=replace(admission, opening=opening, unsure=still_unsure))
+    return _with(history, replace(admission, opening=opening, unsure=still_unsure))
 
 
 def after_recount(history: TargetHistory, parallelism: int, active: int) -> TargetHistory:
     """With the Job's size and `status.active` as they were read before the pods were listed."""
-    admission = history.memory
-    if isinstance(admission, Admission) and active <= parallelism == admission.parallelism:
-        return replace(history, memory=replace(admission, lowering=Lowering.RECOUNTED))
-    return history
+    admission = _admission_in(history)
+    if admission is None or not active <= parallelism == admission.parallelism:
+        return history
+    lowering = Lowering.COMPLETE if admission.lowering is Lowering.COMPLETE else Lowering.RECOUNTED
+    return _with(history, replace(admission, lowering=lowering, is_listed=True))
+
+
+def _admission_in(history: TargetHistory) -> Admission | None:
+    memory = history.memory.drain if isinstance(history.memory, AroundDrain) else history.memory
+    return memory if isinstance(memory, Admission) else None
+
+
+def _with(history: TargetHistory, admission: Admission) -> TargetHistory:
+    outer = history.memory
+    return replace(
+        history, memory=replace(outer, drain=admission) if isinstance(outer, AroundDrain) else admission
+    )

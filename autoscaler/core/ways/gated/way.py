@@ -6,7 +6,7 @@ just opened. These rules therefore read no clock and estimate no lag. tests/core
 
 1. Open gates, oldest first, while fewer pods are open than are wanted. Opening none is the shrink. A pod that
    another gate holds is passed over.
-2. Lower `parallelism` only by gated pods that are sure to go first (`_spare_pods`), and only to below
+2. Lower `parallelism` only by gated pods that are sure to go first (`spare_pods`), and only to below
    `status.active`, so that the Job controller has to answer.
 3. Then open nothing and resize nothing until it has. `status.active` at or below the size shows that it has
    seen the size, since a status write carries the Job's version. But that count may be too low, so the pods
@@ -32,6 +32,7 @@ from autoscaler.policy import Mode, Policy
 
 # So that a long batch of patches does not put off the next decision.
 MOST_AT_ONCE = 50
+_PROTECTION = ("gate", "its pod template has the gate")
 
 
 class GatedJob(ResizedJob):
@@ -42,6 +43,8 @@ class GatedJob(ResizedJob):
     """
 
     memory: Admission
+    wants_answer = False  # To the last lowering, even with nothing to open or resize.
+    _resize_type = GatedResize
 
     def __init__(
         self,
@@ -72,7 +75,8 @@ class GatedJob(ResizedJob):
             workers = replace(target.workers, unscheduled=target.workers.unscheduled + len(opening))
             target = replace(target, workers=workers)
         super().__init__(policy, observation, target, now)
-        self.memory = replace(admission, opening=names, unsure=admission.unsure & names)
+        self.memory = replace(admission, opening=names, unsure=admission.unsure & names, is_listed=False)
+        self._is_listed = admission.is_listed
         self._gates, self._kept_pods = gates, len(gates.openable)
         self._sizes_the_job = policy.mode is Mode.DRAIN and not policy.dry_run
         self._is_contested = False
@@ -103,13 +107,13 @@ class GatedJob(ResizedJob):
         self.memory = replace(self.memory, workers=draft.workers if self._sizes_the_job else self.target.size)
 
     def summary(self) -> Summary:
-        return Summary(
-            "a gated Job", "parallelism", None, self._sizes_the_job, {"gated_pods": len(self._gates.shut)}
-        )
+        figures = {"gated_pods": len(self._gates.shut)}
+        protection = _PROTECTION if self.policy.mode is Mode.DRAIN else None
+        return Summary("a gated Job", "parallelism", None, self._sizes_the_job, figures, protection, True)
 
     def actions(self, decision: Decision) -> list[Action]:
         if not self._sizes_the_job and (resizes := super().actions(decision)):
-            return [GatedResize(**asdict(resize)) for resize in resizes]
+            return [self._resize_type(**asdict(resize)) for resize in resizes]
         pending = self.target.pending
         actions = [
             action
@@ -144,19 +148,17 @@ class GatedJob(ResizedJob):
         target, admission, size = self.target, self.memory, self.target.size
         if not self._is_running() or target.job.remaining == 0 or not target.workers.known:
             return []
-        if target.pending.lost_at is not None and target.pending.size < size:
-            # A lowering without a reply may yet land. Sent again, it settles that one way or the other.
+        if _lowering_may_yet_land(target):  # Sent again, it settles that one way or the other.
             return [self._set_parallelism(decision, target.pending.size)]
 
         resizes = self._sizes_the_job and not decision.left_alone and not self._is_contested
-        allowed = wanted = size if self.policy.dry_run else decision.desired
+        wanted = size if self.policy.dry_run else decision.desired
         if target.job.is_queued:  # It keeps no pod, and the write fails if it has been resumed.
             return [self._set_parallelism(decision, wanted)] if resizes and wanted != size else []
-        if decision.share is not None and not self.policy.dry_run:
-            allowed = min(wanted, decision.share.granted)  # Even if the Job is left alone.
-        to_open = self._gates.openable[: max(min(allowed - target.workers.active, MOST_AT_ONCE), 0)]
+        room = self._allowed(decision) - target.workers.active
+        to_open = self._gates.openable[: max(min(room, MOST_AT_ONCE), 0)]
         if admission.lowering in (Lowering.UNKNOWN, Lowering.AWAITED):
-            has_work = bool(to_open) or (resizes and wanted != size)
+            has_work = bool(to_open) or (resizes and wanted != size) or self.wants_answer
             is_due = has_work and target.job.active <= size
             return [Recount(decision, admission.lowering is Lowering.UNKNOWN)] if is_due else []
         if admission.lowering is Lowering.RAISED or (
@@ -165,7 +167,7 @@ class GatedJob(ResizedJob):
             return []
         # A Job whose size is not ours to raise goes on, at the risk that it would run without the gate.
         if admission.lowering is Lowering.RECOUNTED and resizes:
-            above_all = GatedResize(
+            above_all = self._resize_type(
                 decision, self._gates.counted + 1, only_follows=True, asks_for_answer=True
             )
             return [above_all] if to_open or wanted > size else []
@@ -175,22 +177,39 @@ class GatedJob(ResizedJob):
             actions.append(OpenGates(decision, (*sorted(admission.unsure), *(pod.name for pod in to_open))))
         if resizes and wanted > size:
             actions.append(self._set_parallelism(decision, wanted))
-        elif resizes and self._is_at_leisure() and (lower := self._lowest_size(wanted, len(to_open))) < size:
-            actions.append(self._set_parallelism(decision, lower))
+        elif resizes and wanted < size:
+            actions += self._lower(decision, len(to_open) + len(admission.unsure))
         return actions
+
+    def _allowed(self, decision: Decision) -> int:
+        """How many pods may be open. A budget holds even if the Job is left alone."""
+        if self.policy.dry_run:
+            return self.target.size
+        return decision.desired if decision.share is None else min(decision.desired, decision.share.granted)
+
+    def _lower(self, decision: Decision, opening: int) -> list[Action]:
+        is_due = (
+            self._is_at_leisure()
+            and (size := self._lowest_size(decision.desired, opening)) < self.target.size
+        )
+        return [self._set_parallelism(decision, size)] if is_due else []
 
     def _set_parallelism(self, decision: Decision, size: int) -> GatedResize:
         removes = max(self.target.size - size, 0)
-        return GatedResize(decision, size, removes=removes, only_follows=self._sizes_the_job)
+        return self._resize_type(decision, size, removes=removes, only_follows=self._sizes_the_job)
 
     def _lowest_size(self, wanted: int, opening: int) -> int:
         gates, job = self._gates, self.target.job
-        size = max(wanted, gates.counted - _spare_pods(gates, opening, job.ready))
+        size = max(wanted, gates.counted - spare_pods(gates, opening, job.ready))
         # A pod that is stuck terminating would keep rule 3 waiting.
         if size < min(gates.counted, job.active) and not gates.others_leaving:
             return size
         # The Job controller already keeps to the completions that remain.
         return self.target.size if job.remaining is None else max(wanted, job.remaining)
+
+
+def _lowering_may_yet_land(target: Target) -> bool:
+    return target.pending.lost_at is not None and target.pending.size < target.size
 
 
 def _is_answered(admission: Admission, gates: Gates) -> bool:
@@ -205,7 +224,7 @@ def _only_lingering_pods_remain(gates: Gates, size: int) -> bool:
     return gates.counted - gates.lingering <= size
 
 
-def _spare_pods(gates: Gates, opening: int, ready: int) -> int:
+def spare_pods(gates: Gates, opening: int, ready: int) -> int:
     """The gated pods that the Job controller would delete before any open one."""
     if not opening and ready >= gates.others:
         return len(gates.shut)  # It counts every open pod as Ready, so it knows that they are bound.

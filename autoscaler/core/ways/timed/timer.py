@@ -70,6 +70,10 @@ class JobTimer:
                 self._readied = (now, pods.was_calm, job.ready, pods.departures)
         self._created, self._ready = pods.created, pods.ready
 
+    def job_touched(self, now: float) -> None:
+        """A change of its labels starts the Job controller's timer too."""
+        self._clock.event(now)
+
     def job_changed(self, job: JobFacts, now: float) -> None:
         before, self._job = self._job, job
         if job != before:

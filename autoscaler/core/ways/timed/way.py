@@ -1,6 +1,7 @@
 """A Job whose pods start as they are made, so a shrink has to come between a pod and its successor."""
 
 import math
+from functools import lru_cache
 from itertools import accumulate
 
 from msgspec.structs import replace
@@ -17,8 +18,13 @@ from autoscaler.core.ways.timed.floor import drain_floor, settled_by
 from autoscaler.core.ways.timed.model import DrainMemory, Timing
 from autoscaler.policy import Mode, Policy
 
-_SUMMARY = Summary("a Job without the gate", "parallelism")
 _NOTHING = DrainMemory()
+
+
+@lru_cache
+def timed_summary(mode: Mode, why: str = "its pods have no gate") -> Summary:
+    protection = ("timed", f"a shrink can lose a pod, because {why}") if mode is Mode.DRAIN else None
+    return Summary("a Job without the gate", "parallelism", protection=protection)
 
 
 class TimedJob(ResizedJob):
@@ -50,7 +56,7 @@ class TimedJob(ResizedJob):
         super().step(draft)
 
     def summary(self) -> Summary:
-        return _SUMMARY
+        return timed_summary(self.policy.mode)
 
     def _track_filling(self) -> None:
         size, before = self.target.size, self._known.filling

@@ -72,6 +72,28 @@ true
 {{- end -}}
 {{- end }}
 
+{{/* The API version in which the cluster serves mutating admission policies, if it does. */}}
+{{- define "batch-autoscaler.mutatingApi" -}}
+{{- if .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/MutatingAdmissionPolicy" -}}
+admissionregistration.k8s.io/v1
+{{- else if .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1beta1/MutatingAdmissionPolicy" -}}
+admissionregistration.k8s.io/v1beta1
+{{- end -}}
+{{- end }}
+
+{{/* Not empty if plain Jobs are gated on demand. It must never add a gate that it may not remove. */}}
+{{- define "batch-autoscaler.autoGate" -}}
+{{- $opensGates := include "batch-autoscaler.patchesPods" . -}}
+{{- if kindIs "bool" .Values.autoGate -}}
+{{- if and .Values.autoGate .Values.rbac.create (not $opensGates) -}}
+{{ fail "autoGate needs the right to patch pods: set rbac.patchPods=true and serviceAccount.admissionPolicy=true" }}
+{{- end -}}
+{{ ternary "true" "" .Values.autoGate }}
+{{- else if and $opensGates .Values.rbac.create .Values.serviceAccount.create (not .Values.watchNamespaces) (not .Values.dryRun) -}}
+{{ include "batch-autoscaler.mutatingApi" . }}
+{{- end -}}
+{{- end }}
+
 {{/* What the controller needs in each namespace that it serves. */}}
 {{- define "batch-autoscaler.rules" -}}
 {{- $kinds := concat (.Values.rbac.scalableKinds | default list) (.Values.rbac.extraScalableKinds | default list) -}}

@@ -30,15 +30,20 @@ spec:
         ["ttlSecondsAfterFinished"] + (variables.isWithdrawal ? ["parallelism", "activeDeadlineSeconds"] : []) :
         ["parallelism", "completions"]
     - name: freeInMetadata
-      expression: '["annotations", "generation", "managedFields", "resourceVersion"]'
+      expression: '["annotations", "generation", "labels", "managedFields", "resourceVersion"]'
     - name: freeAnnotations
       expression: 'variables.isPod ? ["controller.kubernetes.io/pod-deletion-cost"] : []'
+    - name: freeLabels
+      expression: 'variables.isPod ? [] : ["batch-autoscaler/gated"]'
+    - {name: labelsBefore, expression: "variables.before.metadata.?labels.orValue({})"}
+    - {name: labelsAfter, expression: "variables.after.metadata.?labels.orValue({})"}
     - {name: annotationsBefore, expression: "variables.before.metadata.?annotations.orValue({})"}
     - {name: annotationsAfter, expression: "variables.after.metadata.?annotations.orValue({})"}
   validations:
     {{- range list
       (list "before.spec" "after.spec" "freeInSpec" "nothing in a spec but a Job's size, a launched Job's time to live or withdrawal, and a pod's scheduling gates")
-      (list "before.metadata" "after.metadata" "freeInMetadata" "no label, finalizer or owner")
+      (list "before.metadata" "after.metadata" "freeInMetadata" "no finalizer or owner")
+      (list "labelsBefore" "labelsAfter" "freeLabels" "no label but batch-autoscaler/gated on a Job")
       (list "annotationsBefore" "annotationsAfter" "freeAnnotations" "no annotation but a pod's deletion cost")
     }}
     {{- $before := index . 0 }}

@@ -46,6 +46,11 @@ spec:
             {{- if .Values.dryRun }}
             - --dry-run
             {{- end }}
+            {{- if include "batch-autoscaler.autoGate" . }}
+            - --auto-gate
+            {{- else if or (kindIs "bool" .Values.autoGate) (include "batch-autoscaler.mutatingApi" .) }}
+            - --no-auto-gate
+            {{- end }}
           env:
             - name: POD_NAME
               valueFrom:
