@@ -90,7 +90,7 @@ def test_it_yields_for_most_of_the_time_that_it_can_spare_and_is_on_time(items, 
 
 
 @pytest.mark.parametrize(
-    "conditions", [{"urgent_duration": 1500}, {"at_risk": 5}, {"max": 500}, {"max": 5}, {"sigma": 0.8}]
+    "conditions", [{"urgent_duration": 1500}, {"at_risk": 5}, {"max": 500}, {"max": 6}, {"sigma": 0.8}]
 )
 def test_it_starts_early_enough_for_what_it_can_really_get(conditions):
     night = Night(400, worker={"itemDuration": 60}, **conditions).run()
