@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from autoscaler.core.budget.turns import TURN
+from autoscaler.core.budget.service import TURN
 from autoscaler.core.goals.wording import span
 from autoscaler.core.model.decision import Step
 from autoscaler.core.model.draft import Draft

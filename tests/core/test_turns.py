@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from autoscaler.core.budget.allocation import BudgetRequest, allocate
-from autoscaler.core.budget.turns import TURN, Standing, record_service
+from autoscaler.core.budget.service import TURN, Standing, record_service
 from tests.core.launch.customers import Customers, Tenants
 
 both = pytest.mark.parametrize("make", [Customers, Tenants])

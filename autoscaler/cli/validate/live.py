@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import typer
 
-from autoscaler.core.model.readings import Missing, QueryResult, QueryRound, Reading
+from autoscaler.core.model.each_round import round_type
+from autoscaler.core.model.readings import Missing, QueryResult, Reading
 from autoscaler.core.model.reasons import Reason
 from autoscaler.policy import NamedQueueSpec, OnMissingSeries, OperatorConfig, Parsed, Problem, QueueSpec
 from autoscaler.prometheus import PrometheusClient, Source
@@ -72,7 +73,7 @@ async def _try_queue(
 def _judge(queue: QueueSpec, named: dict[str, QueryResult]) -> Iterator[Problem]:
     """What the controller would make of these answers."""
     depth, label = named["depth"], queue.series_label
-    answers = QueryRound(
+    answers = round_type(queue)(
         queue,
         0.0,
         depth=depth,

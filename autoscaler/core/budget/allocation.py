@@ -7,7 +7,8 @@ from itertools import groupby
 
 from msgspec.structs import replace
 
-from autoscaler.core.budget.turns import Party, share_out
+from autoscaler.core.budget.service import Party
+from autoscaler.core.budget.turns import share_out
 from autoscaler.core.goals.wording import span
 from autoscaler.core.model.allotment import Allotment
 from autoscaler.core.model.decision import Share, Stage, Step

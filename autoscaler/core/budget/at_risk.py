@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from autoscaler.core.budget.allocation import BudgetRequest, NamespaceLimits, allocate
-from autoscaler.core.budget.turns import Standing
+from autoscaler.core.budget.service import Standing
 from autoscaler.core.goals.deadline import PLANNED_RISK, deadline_goal, why_unsupported
 from autoscaler.core.goals.due import start_of
 from autoscaler.core.goals.estimates.learning import Learned

@@ -6,8 +6,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from autoscaler.core.budget.allocation import LAST, BudgetRequest
+from autoscaler.core.budget.service import TURN
 from autoscaler.core.budget.terms import Terms
-from autoscaler.core.budget.turns import TURN
 from autoscaler.core.goals.estimates.learning import Learned, startup_time
 from autoscaler.core.model.draft import Draft
 from autoscaler.core.model.job_controller import BATCH_PERIOD, FILLED_WITHIN

@@ -13,8 +13,8 @@ from autoscaler.core.budget import charges
 from autoscaler.core.budget.allocation import LAST, BudgetRequest, NamespaceLimits, allocate
 from autoscaler.core.budget.at_risk import with_reach
 from autoscaler.core.budget.charges import Charge, FormerSize
+from autoscaler.core.budget.service import TURN, Service, record_service
 from autoscaler.core.budget.terms import Terms, stated_terms
-from autoscaler.core.budget.turns import TURN, Service, record_service
 from autoscaler.core.model.actions import Action
 from autoscaler.core.model.allotment import Allotment
 from autoscaler.core.model.draft import Draft

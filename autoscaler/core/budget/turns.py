@@ -8,87 +8,11 @@ nobody has to make up for places that it took while they were free, and a wait l
 import math
 from collections.abc import Sequence
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from autoscaler.core.budget.fairness import ROUNDING, Claim, exact_shares, fair_shares
+from autoscaler.core.budget.service import HEAD_START, TURN, Party, split
 from autoscaler.core.model.allotment import Allotment
-
-# The shortest turn of a party that has to be resized to give way, and how long any is waited for.
-TURN = 60.0
-# A newcomer goes ahead of all who have waited less than this beyond their turn. So no stream of newcomers
-# can starve the others.
-HEAD_START = 120.0
-_SLIGHT = 1e-6
-
-
-class Standing(Struct, frozen=True, gc=False):
-    """How a party has been served, at one moment."""
-
-    ahead: float = 0.0  # The place-seconds that it has had beyond its share.
-    held_for: float = 0.0  # Its odd place.
-    is_slow: bool = False  # It has long been asked for a place, and none of its workers has ended.
-    is_new: bool = True  # It has not had a place lately.
-
-
-class Party(Struct, frozen=True, gc=False):
-    """One who wants places, in workers."""
-
-    wanted: int
-    places: int  # What it may run without asking: its size, or its pods if they are more.
-    terminating: int = 0
-    minimum: int = 0
-    cost: float = 1.0
-    weight: float = 1.0
-    kept: int = 0  # The places that it is due whatever the others want, as it may not shrink.
-    # Its shortest turn. 0 if each worker frees its place as it ends; infinite if giving way would stop work.
-    turn: float = math.inf
-    standing: Standing = Standing()
-
-    @property
-    def held(self) -> int:
-        return self.places + self.terminating
-
-
-class Service(Struct, frozen=True, gc=False):
-    """The record behind a party's standing. It changes only when the party's lot does."""
-
-    at: float
-    ahead: float
-    rate: float | None  # At which `ahead` grows. None while it wants no odd place, and its lead fades.
-    held_since: float | None
-    asked: tuple[float, int] | None  # Since when it has been asked to come down, and to how many.
-    is_new: bool
-
-    def standing(self, places: int, now: float) -> Standing:
-        elapsed = now - self.at
-        ahead = max(self.ahead - elapsed, 0.0) if self.rate is None else self.ahead + self.rate * elapsed
-        is_slow = self.asked is not None and places > self.asked[1] and now >= self.asked[0] + TURN
-        return Standing(
-            ahead, 0.0 if self.held_since is None else now - self.held_since, is_slow, self.is_new
-        )
-
-
-def record_service(
-    old: Service | None, party: Party, share: Allotment, now: float, *, is_scarce: bool
-) -> Service | None:
-    """After a division. `is_scarce` says that someone goes short. None if there is nothing to remember."""
-    (own, part), places = _split(share.exact), max(party.places, share.granted)
-    holds, is_new = bool(part) and places > own, party.standing.is_new and not places
-    rate, held_since, asked = holds - part if part else None, None, None
-    if holds:
-        goes_on = old is not None and party.places > own
-        held_since = old.held_since if old and goes_on and old.held_since is not None else now
-    if is_scarce and party.places > share.granted:
-        goes_on = old is not None and old.asked is not None and party.places > old.asked[1]
-        asked = (old.asked[0] if old and old.asked and goes_on else now, share.granted)
-    new = Service(now, party.standing.ahead + share.drift, rate, held_since, asked, is_new)
-    if old is None:
-        return None if rate is None and asked is None else new
-    if share.drift or replace(old, at=now, ahead=new.ahead) != new:
-        return new
-    is_forgotten = rate is None and asked is None and new.ahead <= 0 and now >= old.at + HEAD_START
-    return None if is_forgotten else old
 
 
 def share_out(
@@ -109,7 +33,7 @@ def share_out(
     granted = _grant(free, parties, highs, exact)
     drift, shares = _drift(parties, exact), []
     for party, entitled, most, grant, share in zip(parties, due, allowed, granted, exact, strict=True):
-        own, part = _split(share)
+        own, part = split(share)
         shares.append(
             Allotment(
                 max(entitled, most),
@@ -128,7 +52,7 @@ def _drift(parties: Sequence[Party], exact: list[float]) -> float:
     """Places that stand idle put all behind alike. The line is kept near 0, where a newcomer joins it."""
     leads = [
         party.standing.ahead / part
-        for party, (own, part) in zip(parties, map(_split, exact), strict=True)
+        for party, (own, part) in zip(parties, map(split, exact), strict=True)
         if part and party.places <= own and party.standing.ahead
     ]
     return max(-TURN - max(leads, default=0.0), 0.0)
@@ -142,7 +66,7 @@ def _grant(free: float, parties: Sequence[Party], highs: list[int], exact: list[
     claims = [
         Claim(
             granted[i],
-            max(min(highs[i], _split(exact[i])[0]), granted[i]),
+            max(min(highs[i], split(exact[i])[0]), granted[i]),
             parties[i].cost,
             parties[i].weight,
         )
@@ -200,10 +124,10 @@ def _deal(total: float, parties: Sequence[Party]) -> tuple[list[int], list[float
         due = _topped_up(total, parties, fair_shares(total, claims))
         return due, list(map(float, due))
     exact = exact_shares(total, claims)
-    due = [_split(share)[0] for share in exact]
+    due = [split(share)[0] for share in exact]
     left = total + ROUNDING - sum(own * party.cost for own, party in zip(due, parties, strict=True))
     in_line = sorted(
-        (i for i, share in enumerate(exact) if _split(share)[1]),
+        (i for i, share in enumerate(exact) if split(share)[1]),
         key=lambda i: (_lead(parties[i], exact[i]), (due[i] + 1) * parties[i].cost / parties[i].weight),
     )
     costly = [i for i in in_line if not due[i] and parties[i].cost > left and _has_turn(parties[i], exact[i])]
@@ -275,16 +199,11 @@ def _has_turn(party: Party, exact: float) -> bool:
 
 def _lead(party: Party, exact: float) -> float:
     """The seconds without its odd place after which it would have had just its share."""
-    part, standing = _split(exact)[1], party.standing
+    part, standing = split(exact)[1], party.standing
     lead = standing.ahead / part if part else 0.0
     return lead - HEAD_START if standing.is_new and not party.places else lead
 
 
 def _turn(party: Party, exact: float) -> float:
     """The more places it has anyway, the less an odd one is worth a resize."""
-    return party.turn * (1 + _split(exact)[0])
-
-
-def _split(exact: float) -> tuple[int, float]:
-    own = int(exact + _SLIGHT)
-    return own, exact - own if exact - own > _SLIGHT else 0.0
+    return party.turn * (1 + split(exact)[0])

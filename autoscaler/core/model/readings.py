@@ -15,8 +15,6 @@ from autoscaler.text import printable
 ASSUMED_SAMPLE_AGE = 15.0
 # No queue is this long, and the arithmetic on such a value could overflow.
 MAX_VALUE = 1e15
-# With `queue.each`: the most queues of one policy, and the most characters in a queue's name.
-MAX_QUEUES, MAX_QUEUE_NAME = 10_000, 1024
 _ENDS_OF_A_NAME = 24  # A longer one is shown without its middle.
 
 
@@ -158,7 +156,7 @@ def quoted(name: str) -> str:
     return printable(json.dumps(shown, ensure_ascii=False))
 
 
-_Index = Mapping[str | None, Sequence[Series]] | Missing
+Index = Mapping[str | None, Sequence[Series]] | Missing
 
 
 class QueryRound:
@@ -190,64 +188,9 @@ class QueryRound:
         self._oldest_age = None if oldest_age is None else self._index("oldestAge", oldest_age)
 
     def reading(self, key: str | None) -> Reading | Missing:
-        """The reading of the queue whose `seriesLabel` is `key`; `None` without a `seriesLabel`.
-
-        With `each`, that of them all.
-        """
+        """The reading of the queue whose `seriesLabel` is `key`; `None` without a `seriesLabel`."""
         if self._outage is not None:
             return self._outage
-        return self._of_one(key) if self._queue.each is None else self._of_each(self._queue.each)
-
-    def _of_each(self, label: str) -> Reading | Missing:
-        depths = self._depth
-        if isinstance(depths, Missing):
-            return depths
-        absent_is_zero = self._queue.on_missing_series is OnMissingSeries.ZERO
-        if not depths and not absent_is_zero:  # An exporter that is down gives the same answer.
-            return Missing(Reason.NO_SERIES, "queue.depth matched no series")
-        others = [index for index in (self._in_flight, self._throughput) if index is not None]
-        gap = next((index for index in reversed(others) if isinstance(index, Missing)), None)
-        known = [depths, *(index for index in others if not isinstance(index, Missing))]
-        names = depths.keys() | known[1].keys() if absent_is_zero and len(known) > 1 else set(depths)
-        if (count := len(names) - (None in names)) > MAX_QUEUES:
-            advice = "divide them among several policies, or leave out the empty ones"
-            return Missing(
-                Reason.TOO_MANY_SERIES,
-                f"queue.each finds {count:,} queues, and {MAX_QUEUES:,} is the most; {advice}",
-            )
-        with_work = {
-            name for index in known for name, found in index.items() if any(each.value for each in found)
-        }
-        busy = {}
-        for name in sorted(names & with_work, key=lambda name: name or ""):
-            if name is None:
-                gap = gap or Missing(Reason.INVALID_VALUE, f"queue.depth has items with no {label} label")
-            elif len(name) > MAX_QUEUE_NAME:
-                detail = f"queue.each: the name {quoted(name)} is longer than {MAX_QUEUE_NAME:,} characters"
-                gap = gap or Missing(Reason.INVALID_VALUE, f"{detail}, so that queue gets no workers")
-            else:
-                busy[name] = self._of_one(name)
-        readings = [each for each in busy.values() if isinstance(each, Reading)]
-        ages = [each.oldest_age for each in readings if each.depth]
-        return Reading(
-            sum(each.depth for each in readings),
-            self._read_at,
-            self._sampled_at,
-            self._total(self._in_flight, [each.in_flight for each in readings]),
-            self._total(self._throughput, [each.throughput for each in readings]),
-            gap=gap,
-            oldest_age=None if not ages or None in ages else max(filter(None, ages), default=0.0),
-            busy_queues=busy,
-            empty_queues=frozenset(filter(None, names - with_work)),
-        )
-
-    def _total(self, index: _Index | None, values: list[float | None]) -> float | None:
-        if isinstance(index, Missing) or index is None:
-            return None
-        has_data = bool(index) or self._queue.on_missing_series is OnMissingSeries.ZERO
-        return sum(filter(None, values), 0.0) if has_data else None
-
-    def _of_one(self, key: str | None) -> Reading | Missing:
         depth = self._single("depth", self._depth, key)
         if isinstance(depth, Missing):
             return depth
@@ -285,7 +228,7 @@ class QueryRound:
         problem = next((age for age in ages if isinstance(age, Missing)), None)
         return problem or max(age for age in ages if not isinstance(age, Missing))
 
-    def _index(self, field: str, answer: QueryResult) -> _Index:
+    def _index(self, field: str, answer: QueryResult) -> Index:
         if isinstance(answer, Missing):
             return Missing(answer.reason, f"queue.{field}: {answer.detail}")
         label = self._label
@@ -299,7 +242,7 @@ class QueryRound:
             return Missing(Reason.NO_SERIES, f"queue.{field} gave no series with a {label} label")
         return index
 
-    def _single(self, field: str, index: _Index, key: str | None) -> float | Missing:
+    def _single(self, field: str, index: Index, key: str | None) -> float | Missing:
         if isinstance(index, Missing):
             return index
         found = index.get(key)
@@ -314,7 +257,7 @@ class QueryRound:
             return Missing(Reason.TOO_MANY_SERIES, detail)
         return _checked(field, found[0].value)
 
-    def _busy(self, index: _Index, key: str | None) -> float | dict[str, float] | Missing:
+    def _busy(self, index: Index, key: str | None) -> float | dict[str, float] | Missing:
         found = None if isinstance(index, Missing) else index.get(key)
         if found:
             by_pod = {series.labels["pod"]: series.value for series in found if "pod" in series.labels}

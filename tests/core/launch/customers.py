@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 from autoscaler.core.budget.ledger import Ledger
 from autoscaler.core.decide import decide
+from autoscaler.core.model.each_round import round_type
 from autoscaler.core.model.observation import Observation, Target
-from autoscaler.core.model.readings import QueryRound, Series
+from autoscaler.core.model.readings import Series
 from autoscaler.core.model.workers import Finish, PodFacts, PodStage, Workers
 from autoscaler.core.plan import History
 from autoscaler.core.ways.launched.model import Launch, Template, WorkerJob
@@ -116,7 +117,7 @@ class Customers:
         at, *figures = self._sample
         depth, busy = (tuple(Series({"customer": name}, n) for name, n in each.items()) for each in figures)
         spec = self._policy_of(None).queue
-        answers = QueryRound(
+        answers = round_type(spec)(
             spec,
             self.now,
             depth=depth if self.has_data else OUTAGE,

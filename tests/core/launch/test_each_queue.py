@@ -5,7 +5,8 @@ import random
 
 import pytest
 
-from autoscaler.core.model.readings import MAX_QUEUE_NAME, MAX_QUEUES, QueryRound, Series, quoted
+from autoscaler.core.model.each_round import MAX_NAME_LENGTH, MAX_QUEUES, EachRound
+from autoscaler.core.model.readings import Series, quoted
 from autoscaler.core.model.reasons import Reason
 from autoscaler.policy import Annotations
 from tests.core.launch.customers import Customers
@@ -16,7 +17,7 @@ ZERO = {"onMissingSeries": "zero", "heartbeat": "up"}
 
 def read(depths, queue=None, **answers):
     depth = tuple(Series({} if name is None else {"customer": name}, n) for name, n in depths.items())
-    return QueryRound(Customers(queue=queue).policy.queue, 100, depth=depth, **answers).reading(None)
+    return EachRound(Customers(queue=queue).policy.queue, 100, depth=depth, **answers).reading(None)
 
 
 @pytest.mark.parametrize("goal", [{"itemsPerWorker": 1}, {"maxWait": "1m"}])
@@ -125,10 +126,10 @@ def test_no_series_at_all_is_no_data_unless_a_heartbeat_vouches_for_it():
     assert read({None: 5}, ZERO, heartbeat=(Series({}, 1),)).reason is Reason.NO_SERIES
 
 
-@pytest.mark.parametrize("name", [None, "x" * (MAX_QUEUE_NAME + 1)])
+@pytest.mark.parametrize("name", [None, "x" * (MAX_NAME_LENGTH + 1)])
 def test_items_of_a_queue_that_cannot_be_named_are_reported_and_hold_up_no_other(name):
-    reading = read({name: 5, "y" * MAX_QUEUE_NAME: 2})
-    assert (list(reading.busy_queues), reading.gap.reason) == (["y" * MAX_QUEUE_NAME], Reason.INVALID_VALUE)
+    reading = read({name: 5, "y" * MAX_NAME_LENGTH: 2})
+    assert (list(reading.busy_queues), reading.gap.reason) == (["y" * MAX_NAME_LENGTH], Reason.INVALID_VALUE)
     assert len(reading.gap.detail) < 200
 
 

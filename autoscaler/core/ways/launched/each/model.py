@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from autoscaler.core.budget.turns import Service
+from autoscaler.core.budget.service import Service
 from autoscaler.core.model.decision import Decision, Stage, Summary
 from autoscaler.core.model.history import Memory
 from autoscaler.core.model.readings import Missing, Reading

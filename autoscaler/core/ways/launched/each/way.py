@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 
 from msgspec.structs import asdict, replace
 
-from autoscaler.core.budget.turns import Party, Standing, record_service, share_out
+from autoscaler.core.budget.service import Party, Standing, record_service
+from autoscaler.core.budget.turns import share_out
 from autoscaler.core.demand import bounds as limits
 from autoscaler.core.demand import capacity, pauses, smoothing
 from autoscaler.core.goals.estimates.learning import Learned
