@@ -2,13 +2,15 @@
 
 import argparse
 import asyncio
+import re
 import tempfile
 import time
-from contextlib import asynccontextmanager
+from contextlib import ExitStack
 from pathlib import Path
 
 import yaml
 
+from autoscaler.controller.kinds.job_template import QUEUE_ANNOTATION
 from tests.bench.launch.manifests import policy, template
 from tests.rigs import Sandbox
 from tests.support import Api, eventually, job
@@ -51,9 +53,15 @@ class Case:
         apply_policy(self.api, scaling | {"budget": POOL} | fields, key=f"{name}.yaml")
         return queue
 
+    async def _has_read_every_queue(self):
+        reasons = {each["reason"] for each in (await self.controller.status())["targets"]}
+        return reasons and reasons <= {"QueueEmpty", "Parked"}
+
     async def work_through(self, queues):
         """All get their items at once. Returns a row of the table."""
         await self.start()
+        await eventually(self._has_read_every_queue, timeout=90)
+        before = len(self.controller.logs("needs attention"))
         for queue in queues:
             queue.put(self.options.item, count=2000)
         began = (await eventually(lambda: self.node.ledger.pods, timeout=90))[0].created
@@ -68,7 +76,7 @@ class Case:
                 waits.append(each.started - free_since)
                 free_since = max(free_since, each.finished or end)
             waits.append(end - free_since)
-        warnings = {entry["reason"] for entry in self.controller.logs("needs attention")}
+        warnings = {entry["reason"] for entry in self.controller.logs("needs attention")[before:]}
         return (
             f"{min(done)} to {max(done)} | {busy:.1%} | {max(waits):.0f} s | {len(ledger.disturbed)} | "
             f"{', '.join(sorted(warnings)) or 'None'} |"
@@ -109,14 +117,20 @@ async def newcomer(case):
 
     arrived = time.time()
     await eventually(is_read, interval=0.02)
-    read = time.time()
+    read, earlier = time.time(), launches(case)
     await eventually(lambda: small.finished == 2, timeout=180)
-    first = case.node.ledger.pods_of(queue="small")[0].created
-    passed_over = [pod for pod in case.node.ledger.pods if read + 0.2 < pod.created < first]
+    passed_over = max(launches(case).index("small") - len(earlier), 0)
     return (
-        f"\nA newcomer was read after {read - arrived:.1f} s, and had a pod {first - read:.1f} s later. "
-        f"{len(passed_over)} places went to the large queue in between."
+        f"\nA newcomer was read after {read - arrived:.1f} s, and its first item started "
+        f"{case.node.ledger.pods_of(queue='small')[0].started - read:.1f} s later. "
+        f"{passed_over} places went to the large queue in between."
     )
+
+
+def launches(case):
+    """The queue of each Job, in order."""
+    jobs = sorted((each["metadata"] for each in case.api.list("jobs")), key=lambda each: each["name"])
+    return [each["annotations"][QUEUE_ANNOTATION] for each in jobs]
 
 
 async def nightly(case):
@@ -133,25 +147,27 @@ async def nightly(case):
         "gated", "nightly", completions=items, goal={"finishWithin": seconds}, budget=claim, **hint
     )
     work.put(item, count=items)
-    changes = [(0.0, False)]
+    raised = {0: 0}  # The workers with the higher priority, by the second from which on.
     while work.finished < items and time.time() < began + 1.5 * seconds:
         if bursts.depth < PLACES:
             bursts.put(item, count=2 * PLACES)
         await asyncio.sleep(0.5)
         found = await case.controller.target("nightly")
-        if (raised := bool(found) and "for the deadline" in str(found["decisions"][-1:])) != changes[-1][1]:
-            changes.append((time.time() - began, raised))
-    took = time.time() - began
-    periods = ", ".join(f"{'raised' if raised else 'lowered'} at {at:.0f} s" for at, raised in changes[1:])
-    risk_from = max(at for at, raised in changes if raised or not at)
-    pods = case.node.ledger.pods_of(app="nightly")
-    early = sum(pod.started is not None and pod.started < began + risk_from - 1 for pod in pods)
+        said = re.search(r"(\d+) have priority", str(found["decisions"][-1:])) if found else None
+        if (workers := int(said[1]) if said else 0) != next(reversed(raised.values())):
+            raised[round(time.time() - began)] = workers
+    took, periods = time.time() - began, ", ".join(f"{n} from {at} s" for at, n in raised.items())
+    risk_from = next((at for at, workers in raised.items() if workers > 1), took)
+    early = sum(
+        pod.ungated is not None and pod.ungated < began + risk_from - 1
+        for pod in case.node.ledger.pods_of(app="nightly")
+    )
     warnings = {
         entry["reason"] for entry in case.controller.logs("needs attention") if entry["name"] == "nightly"
     }
     return (
         f"\nThe nightly Job did {work.finished} of {items} items in {took:.0f} s of {seconds} s. "
-        f"Its priority was {periods}. It ran {early} pods before the last raise. "
+        f"Workers with the higher priority: {periods}. It ran {early} pods before it was at risk. "
         f"Its Warnings: {', '.join(warnings) or 'none'}."
     )
 
@@ -169,40 +185,33 @@ CASES = {
 }
 
 
-@asynccontextmanager
-async def opened(sandbox, name, folder, options):
-    with Api(sandbox, name) as api:
+async def play(sandbox, name, options):
+    with Api(sandbox, name) as api, tempfile.TemporaryDirectory() as folder:
         api.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
         with CustomerNode(sandbox, name) as node:
             async with Controllers(
                 sandbox.kubeconfig, sandbox.prometheus_url, name, quiet=True
             ) as controllers:
-                yield Case(api, node, controllers, Path(folder) / f"{name}.yaml", options)
+                return await CASES[name](Case(api, node, controllers, Path(folder) / "config.yaml", options))
 
 
-async def run(sandbox, options):
-    async def play(name):
-        async with opened(sandbox, name, folder, options) as case:
-            return await CASES[name](case)
-
-    with tempfile.TemporaryDirectory() as folder:
-        rows = await asyncio.gather(*map(play, options.cases or CASES))
+async def run(sandboxes, options):
+    rows = await asyncio.gather(*(play(sandbox, name, options) for name, sandbox in sandboxes.items()))
     print("| Case | Items done by each | Places busy | Longest wait | Interrupted | Warnings |")
     print("|---|---|---|---|---|---|", *rows, sep="\n")
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.bench.launch.fairness", description=__doc__)
-    parser.add_argument("cases", nargs="*", help=f"of {', '.join(CASES)}, side by side (default all)")
+    parser.add_argument("cases", nargs="+", choices=CASES, help="they run side by side")
     parser.add_argument("--seconds", type=int, default=600, help="default 600")
     parser.add_argument("--item", type=float, default=10, help="seconds that an item takes (default 10)")
     parser.add_argument("--parties", type=int, default=17, help="queues or targets (default 17)")
     parser.add_argument("--hint", action="store_true", help="give the nightly Job worker.itemDuration")
     options = parser.parse_args()
-    if unknown := set(options.cases) - CASES.keys():
-        parser.error(f"no case is named {min(unknown)}")
-    with Sandbox() as sandbox:
-        asyncio.run(run(sandbox, options))
+    with ExitStack() as stack:  # One Job controller's rate limit would not do for all.
+        sandboxes = {name: stack.enter_context(Sandbox(scrape_interval=5)) for name in options.cases}
+        asyncio.run(run(sandboxes, options))
 
 
 if __name__ == "__main__":
