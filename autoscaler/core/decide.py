@@ -8,7 +8,14 @@ from msgspec.structs import replace
 from autoscaler.core.budget.allocation import within_share
 from autoscaler.core.budget.at_risk import weigh_risk
 from autoscaler.core.budget.charges import with_pace
-from autoscaler.core.budget.ledger import Account, Ledger, open_accounts, reserve, usable_share
+from autoscaler.core.budget.ledger import (
+    Account,
+    Ledger,
+    open_accounts,
+    reserve,
+    share_for_work,
+    usable_share,
+)
 from autoscaler.core.budget.shortfall import report_shortfall
 from autoscaler.core.demand.demands import begin, find_demands
 from autoscaler.core.demand.gone_pods import without_gone_pods
@@ -98,8 +105,7 @@ def _share_budget(
     charges = []
     for way, draft in due:
         if policy.budget is not None and policy.budget.raised_priority is not None:
-            account = ledger.accounts.get(draft.target.uid)
-            weigh_risk(policy, observation, learned, draft, account.share if account else None, now)
+            weigh_risk(policy, observation, learned, draft, share_for_work(ledger, draft.target.uid), now)
         charges.append((draft, with_pace(way.charge(draft), policy, learned, draft, now)))
     accounts = open_accounts(policy, ledger, charges, now, observation.controller_lag)
     for draft, charge in charges:

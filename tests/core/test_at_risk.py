@@ -26,12 +26,12 @@ class Night:
         claim = {"name": "pool", "priorityWhenAtRisk": at_risk}
         defaults = {"queue": None, "goal": {"finishWithin": ALLOWED}, "max": LIMIT, "budget": claim}
         self.policy = policy_of(**defaults | fields)
-        self.items, self.urgent_duration, self.annotations = items, urgent_duration, Annotations()
+        self.items, self.urgent_duration = items, urgent_duration
         chance = random.Random(seed)
         self._duration = lambda: duration * chance.lognormvariate(-sigma * sigma / 2, sigma)
         self.raised, self.running, self.reasons, self.took = [], [], set(), None
 
-    def run(self):
+    def run(self, unpinned_at=0):
         history, accounts, done, size, pods, urgent = History(), {}, 0, 0, [], []
         for second in range(0, 2 * ALLOWED, STEP):
             now = START + second
@@ -53,7 +53,12 @@ class Night:
                 startups=(0,) * len(runs),
             )
             job = JobFacts(self.items, done, started_at=START)
-            target = job_target(max(size, len(pods)), workers=workers, job=job, annotations=self.annotations)
+            target = job_target(
+                max(size, len(pods)),
+                workers=workers,
+                job=job,
+                annotations=Annotations(pinned=0 if second < unpinned_at else None),
+            )
             plan = decide(self.policy, Observation(None, (target,)), history, now, Ledger(LIMIT, accounts))
             history, accounts, [decision] = plan.history, accounts | plan.accounts, plan.decisions
             urgent += [now + self.urgent_duration] * (accounts["urgent"].share.granted - len(urgent))
@@ -96,6 +101,11 @@ def test_it_starts_early_enough_for_what_it_can_really_get(conditions):
     night = Night(400, worker={"itemDuration": 60}, **conditions).run()
     assert (night.took <= ALLOWED, night.raises, night.reasons) == (True, 1, {Reason.PARKED})
     assert night.at_risk_from > 0
+
+
+def test_a_job_that_wanted_nothing_is_not_at_risk_the_moment_that_it_does():
+    night = Night(200, worker={"itemDuration": 60, "startup": 1})
+    assert night.run(unpinned_at=600).at_risk_from > ALLOWED / 2
 
 
 def test_workers_that_the_deadline_does_not_need_keep_the_low_priority():

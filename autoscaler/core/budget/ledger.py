@@ -147,6 +147,12 @@ def usable_share(account: Account) -> Allotment | None:
     return None if request.wanted > request.places else replace(share, granted=kept, held=request.held)
 
 
+def share_for_work(ledger: Ledger, uid: str) -> Allotment | None:
+    """Its last share, unless it wanted nothing then: that says nothing of what is within its reach."""
+    account = ledger.accounts.get(uid)
+    return account.share if account and account.shared_for and account.shared_for.wanted else None
+
+
 def reserve(account: Account, actions: Sequence[Action]) -> Account:
     """A place is taken from the moment that we decide to ask for it."""
     places = max(account.request.places, *(action.places for action in actions))
