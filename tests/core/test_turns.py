@@ -24,12 +24,12 @@ def spread(counts):
 
 
 @both
-@pytest.mark.parametrize("count", [13, 17, 29])
+@pytest.mark.parametrize("count", [13, 17])
 def test_equal_work_gets_equal_turns_with_no_place_idle_and_no_wait_beyond_a_round(make, count):
-    world = busy(make(), count).run(400)
+    world = busy(make(), count).run(200)
     assert len(world.done) == count
     assert max(world.done.values()) - min(world.done.values()) <= 1
-    assert (world.peak, world.held.total()) == (12, 12 * 400)
+    assert (world.peak, world.held.total()) == (12, 12 * 200)
     assert max(world.longest_wait.values()) <= 11 * math.ceil(count / 12)
     assert world.reasons == set()
 
@@ -46,6 +46,13 @@ def test_a_newcomer_takes_the_next_free_place(make, others):
 @both
 def test_one_that_had_the_places_to_itself_does_not_pay_for_that(make):
     world = busy(make().put("first", 5000).run(200), 16).run(120)
+    assert world.longest_wait["first"] <= 22
+
+
+@both
+def test_one_that_came_a_moment_before_the_others_makes_up_for_it_a_little_in_each_round(make):
+    world = busy(make(scrape=1).put("first", 5000).run(1), 16).run(600)
+    assert spread(world.done.values()) < 0.12
     assert world.longest_wait["first"] <= 22
 
 

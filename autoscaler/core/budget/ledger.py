@@ -4,6 +4,7 @@ A budget spans queues, and dividing it takes as long as it has claimants. So mos
 targets' requests and go by the shares that stand, and now and then one is asked to divide it afresh.
 """
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 
 from msgspec import Struct
@@ -72,7 +73,11 @@ def open_accounts(
         record_service(account.service, request, share, now.stamp, is_scarce=is_scarce)
         for (_, account), request, share in zip(everyone, requests, shares, strict=False)
     ]
-    turns = [each.held_since for each in services if each is not None and each.held_since is not None]
+    turns = [  # A long turn counts from its last minute.
+        each.held_since + (max(request.turn - TURN, 0.0) if request.turn < math.inf else 0.0)
+        for request, each in zip(requests, services, strict=True)
+        if each is not None and each.held_since is not None
+    ]
     turned_at = max(turns) // (TURN / 2) * (TURN / 2) if turns else None  # Each change wakes all who wait.
     for (uid, account), share, service in zip(everyone, shares, services, strict=False):
         share = replace(

@@ -52,6 +52,9 @@ class Service(Struct, frozen=True, gc=False):
     held_since: float | None
     asked: tuple[float, int] | None  # Since when it has been asked to come down, and to how many.
     is_new: bool
+    # Place-seconds beyond even its odd place, taken while others waited, and the rate at which they grow.
+    debt: float = 0.0
+    debt_rate: float = 0.0
 
     def standing(self, places: int, now: float) -> Standing:
         elapsed = now - self.at
@@ -75,12 +78,17 @@ def record_service(
     if is_scarce and party.places > share.granted:
         goes_on = old is not None and old.asked is not None and party.places > old.asked[1]
         asked = (old.asked[0] if old and old.asked and goes_on else now, share.granted)
-    new = Service(now, party.standing.ahead + share.drift, rate, held_since, asked, is_new)
+    debt = max(old.debt + old.debt_rate * (now - old.at), 0.0) if old and part else 0.0
+    # Paid off at once, a debt would cost many rounds. This makes each wait longer, but not a round long.
+    repaid = part / 2 if holds and debt else 0.0
+    debt_rate = places - own - 1 - repaid if holds else 0.0
+    ahead, rate = party.standing.ahead + share.drift, None if rate is None else rate + repaid
+    new = Service(now, ahead, rate, held_since, asked, is_new, debt, debt_rate)
     if old is None:
         return None if rate is None and asked is None else new
-    if share.drift or replace(old, at=now, ahead=new.ahead) != new:
+    if share.drift or replace(old, at=now, ahead=ahead, debt=debt) != new:
         return new
-    is_forgotten = rate is None and asked is None and new.ahead <= 0 and now >= old.at + HEAD_START
+    is_forgotten = rate is None and asked is None and ahead <= 0 and now >= old.at + HEAD_START
     return None if is_forgotten else old
 
 

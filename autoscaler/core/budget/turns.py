@@ -1,8 +1,8 @@
 """Fairness over time: the one rule by which a budget's targets, and a target's queues, share places.
 
 Each party has an exact share, such as 0.7 or 6.5 places. The whole places in it are its own. The odd place
-goes round, to whoever has held one least for the fraction that it is due. Only odd places are counted, so
-nobody has to make up for places that it took while they were free, and a wait lasts one round at most.
+goes round, to whoever has held one least for the fraction that it is due. Nobody has to make up for
+the time in which it had the places to itself, and a wait lasts one round at most.
 """
 
 import math
@@ -42,7 +42,7 @@ def share_out(
                 exact=share,
                 drift=drift * part,
                 own=own if part and grant > own else None,
-                awaits_turn=bool(part) and most <= own,
+                awaits_turn=bool(part) and grant <= own,
             )
         )
     return shares

@@ -197,9 +197,15 @@ class Tenants(Customers):
     def _decide(self):
         """As in the controller, all ask before one pass divides the budget, and then all act."""
         keys = self._keys()
-        for key, divide in (
-            *((key, False) for key in keys),
-            (keys[0], True),
-            *((key, False) for key in keys),
-        ):
-            self.accounts |= self._pass(key, Ledger(self.limit, self.accounts, divide)).accounts
+        ended = {each.queue for each in self.workers if each.ended_at == self.now}
+        for key in keys if self.now % 5 == 0 or len(self.accounts) < len(keys) else sorted(ended):
+            self._enter(key, divide=False)
+        before = dict(self.accounts)
+        self._enter(keys[0], divide=True)
+        for key in [
+            key for key in keys if self.accounts[key].share != before[key].share or before[key].is_stale
+        ]:
+            self._enter(key, divide=False)
+
+    def _enter(self, key, divide):
+        self.accounts |= self._pass(key, Ledger(self.limit, self.accounts, divide)).accounts
