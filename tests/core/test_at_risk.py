@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import pytest
 import yaml
+from msgspec.structs import replace
 
 from autoscaler.core.budget.allocation import BudgetRequest
 from autoscaler.core.budget.ledger import Account, Ledger
@@ -31,10 +32,13 @@ class Night:
         self._duration = lambda: duration * chance.lognormvariate(-sigma * sigma / 2, sigma)
         self.raised, self.running, self.reasons, self.took = [], [], set(), None
 
-    def run(self, unpinned_at=0):
+    def run(self, unpinned_at=0, fails_over_at=None):
         history, accounts, done, size, pods, urgent = History(), {}, 0, 0, [], []
+        took_over_at = None
         for second in range(0, 2 * ALLOWED, STEP):
             now = START + second
+            if second == fails_over_at:
+                history, accounts, took_over_at = History(learned=history.learned), {}, now
             runs = tuple(end - began for began, end in pods if end <= now)
             pods, urgent = [pod for pod in pods if pod[1] > now], [end for end in urgent if end > now]
             if (done := done + len(runs)) == self.items:
@@ -59,7 +63,13 @@ class Night:
                 job=job,
                 annotations=Annotations(pinned=0 if second < unpinned_at else None),
             )
-            plan = decide(self.policy, Observation(None, (target,)), history, now, Ledger(LIMIT, accounts))
+            plan = decide(
+                self.policy,
+                Observation(None, (replace(target, ever_resized=True),), took_over_at=took_over_at),
+                history,
+                now,
+                Ledger(LIMIT, accounts),
+            )
             history, accounts, [decision] = plan.history, accounts | plan.accounts, plan.decisions
             urgent += [now + self.urgent_duration] * (accounts["urgent"].share.granted - len(urgent))
             size = decision.share.granted
@@ -106,6 +116,13 @@ def test_it_starts_early_enough_for_what_it_can_really_get(conditions):
 def test_a_job_that_wanted_nothing_is_not_at_risk_the_moment_that_it_does():
     night = Night(200, worker={"itemDuration": 60, "startup": 1})
     assert night.run(unpinned_at=600).at_risk_from > ALLOWED / 2
+
+
+def test_a_new_leader_takes_no_worker_from_a_job_at_risk():
+    night = Night(600, worker={"itemDuration": 60, "startup": 1}, scaleDown={"mode": "immediate"})
+    step = night.run(fails_over_at=3300).at_risk_from // STEP
+    assert step < 3300 // STEP
+    assert min(night.raised[step : 3400 // STEP]) > 1
 
 
 def test_workers_that_the_deadline_does_not_need_keep_the_low_priority():

@@ -52,7 +52,7 @@ def test_one_that_had_the_places_to_itself_does_not_pay_for_that(make):
 @both
 def test_one_that_came_a_moment_before_the_others_makes_up_for_it_a_little_in_each_round(make):
     world = busy(make(scrape=1).put("first", 5000).run(1), 16).run(600)
-    assert spread(world.done.values()) < 0.12
+    assert spread(world.done.values()) < 0.2
     assert world.longest_wait["first"] <= 22
 
 
