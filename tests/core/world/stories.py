@@ -6,6 +6,7 @@ from tests.core.world.loop import Tenant, World
 from tests.core.world.workloads import WAYS
 
 FAULTS_LAST = 420
+ON_DEMAND = range(1000, 1012)  # The seeds of the stories whose Jobs are gated on demand.
 _LASTING = ("refused", "stuck", "image", "crash", "sidecar", "suspended")
 _SETTINGS = (
     {},
@@ -18,7 +19,10 @@ _SETTINGS = (
 
 
 def world_of(seed, **options):
-    chance, ways = random.Random(seed), list(WAYS)
+    chance, ways = (
+        random.Random(seed),
+        [way for way in WAYS if way.startswith("on demand") == (seed in ON_DEMAND)],
+    )
     budget = chance.choice([None, 6])
     tenants = [
         Tenant(

@@ -6,9 +6,9 @@ from autoscaler.core.model.reasons import Reason
 from autoscaler.core.ways.gated import way as gated
 from autoscaler.core.ways.launched import brake, obstacles
 from tests.core.world.loop import Tenant, World
-from tests.core.world.stories import play, world_of
+from tests.core.world.stories import ON_DEMAND, play, world_of
 
-SEEDS = range(40)
+SEEDS = [*range(40), *ON_DEMAND]
 # The watchdog's longest patience, the slowest scrape, a tick and the longest stabilisation.
 SILENT_AT_MOST = 360 + 30 + 5 + 20
 
@@ -18,6 +18,7 @@ class Checks:
 
     def __init__(self):
         self._told_or_moving_at = {}
+        self._budget_is_ours = True
 
     def __call__(self, world):
         for tenant in world.tenants:
@@ -37,7 +38,11 @@ class Checks:
                 self._told_or_moving_at[tenant] = world.now
             silence = world.now - self._told_or_moving_at.setdefault(tenant, world.now)
             assert silence <= SILENT_AT_MOST, f"a silent stall: {tenant.decision.message}"
-        if world.budget:
+            # Whoever resumes a Job without the gate starts all its pods.
+            self._budget_is_ours &= not (
+                tenant.way.startswith("on demand") and "suspended" in workload.faults
+            )
+        if world.budget and self._budget_is_ours:
             pods = [pod for each in world.tenants for pod in each.workload.holding if pod.is_active]
             assert len(pods) <= world.budget, "the budget is passed"
 

@@ -3,9 +3,9 @@
 import pytest
 
 from autoscaler.core.model.now import Now
-from tests.core.world.stories import play, world_of
+from tests.core.world.stories import ON_DEMAND, play, world_of
 
-SEEDS = range(25)
+SEEDS = [*range(25), *ON_DEMAND[:5]]
 
 
 def outcome(decision):

@@ -8,6 +8,7 @@ from autoscaler.core.model.actions import Resize
 from autoscaler.core.model.observation import ENDLESS, JobFacts, JobPhase, Target
 from autoscaler.core.model.workers import ContainerExit, Finish, PodFacts, PodStage, Workers
 from autoscaler.core.ways.gated.model import GatedPod, Gates, OpenGates, after_opening, after_recount
+from autoscaler.core.ways.gated_on_demand.label import Gateable, SetLabel, after_labelling
 from autoscaler.core.ways.launched.model import Launch, Template, WithdrawJobs, WorkerJob
 from autoscaler.core.ways.replicas.model import Scale, Victims
 from autoscaler.core.ways.timed.model import Timing
@@ -213,18 +214,17 @@ class Job(Workload):
         )
         self.version += self.status != before
 
+    def gates(self):
+        shut = tuple(sorted(GatedPod(pod.second, pod.name) for pod in self.active if pod.gated))
+        others = [pod for pod in self.pods if pod.tracked and not pod.gated]
+        lingering = sum(pod.ended_at is not None and not pod.succeeded for pod in others)
+        return Gates(shut, len(others), max((pod.second for pod in others), default=0), False, lingering)
+
+    def observed(self):
+        return self.gates() if self.gated else Timing()
+
     def observe(self):
-        observed = Timing()
-        if self.gated:
-            shut = tuple(sorted(GatedPod(pod.second, pod.name) for pod in self.active if pod.gated))
-            others = [pod for pod in self.pods if pod.tracked and not pod.gated]
-            observed = Gates(
-                shut,
-                len(others),
-                max((pod.second for pod in others), default=0),
-                False,
-                sum(pod.ended_at is not None and not pod.succeeded for pod in others),
-            )
+        observed = self.observed()
         return Target(self.uid, observed, self.uid, self.size, self.workers(), self.status, ever_resized=True)
 
     def apply(self, action):
@@ -235,6 +235,30 @@ class Job(Workload):
         for pod in (pod for pod in self.pods if pod.gated and pod.name in action.pods):
             pod.gated, pod.created, self.version = False, self.now, self.version + 1
         return lambda history: after_opening(history, set(action.pods), set(), set())
+
+
+class JobOnDemand(Job):
+    """Its pods are gated while it has the label, if there is an admission policy."""
+
+    def __init__(self, uid, duration, *, has_policy=True, per_index=False):
+        super().__init__(uid, duration, gated=False, per_index=per_index)
+        self.has_policy, self.labelled, self.refusal, self.labellings = has_policy, False, None, 0
+        self.came_at = {True: -math.inf, False: -math.inf}  # With the gate, and without.
+
+    def create(self, owner, *, gated=False):
+        gated = self.labelled and self.has_policy
+        self.came_at[gated] = self.now
+        super().create(owner, gated=gated)
+
+    def observed(self):
+        return Gateable(Timing(), self.gates(), self.labelled, None, self.came_at[True], self.came_at[False])
+
+    def apply(self, action):
+        if not isinstance(action, SetLabel):
+            return super().apply(action)
+        self.labelled, self.version = action.on and not self.refusal, self.version + 1
+        self.labellings += action.on
+        return lambda history: after_labelling(history, self.now, self.refusal) if action.on else history
 
 
 @dataclass(eq=False)
@@ -336,5 +360,7 @@ WAYS = {
     "timed": lambda uid, duration: Job(uid, duration, gated=False),
     "gated": lambda uid, duration: Job(uid, duration, gated=True),
     "gated, by index": lambda uid, duration: Job(uid, duration, gated=True, per_index=True),
+    "on demand": JobOnDemand,
+    "on demand, by index": lambda uid, duration: JobOnDemand(uid, duration, per_index=True),
     "launched": Launcher,
 }

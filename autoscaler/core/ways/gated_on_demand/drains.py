@@ -18,6 +18,7 @@ from autoscaler.core.budget.charges import Charge
 from autoscaler.core.model.actions import Action
 from autoscaler.core.model.decision import Decision, Stage, Step
 from autoscaler.core.model.draft import Draft
+from autoscaler.core.model.observation import JobPhase
 from autoscaler.core.model.reasons import Reason
 from autoscaler.core.ways.gated.model import Admission, GatedResize, Lowering, Recount
 from autoscaler.core.ways.gated.way import GatedJob
@@ -60,7 +61,7 @@ class LabelledJob(GatedJob):
         return ResizedJob.charge(self, draft)
 
     def may_lose_label(self, decision: Decision) -> bool:
-        if not self._is_running() or self.target.job.remaining == 0:
+        if self.target.job.phase is not JobPhase.RUNNING or self.target.job.remaining == 0:
             return True
         is_shrinking = self._sizes_the_job and decision.desired < self._within_cap(self.target.size)
         is_clear = self.target.workers.known and not self._gates.shut and not self.memory.unsure

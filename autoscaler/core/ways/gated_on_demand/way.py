@@ -122,10 +122,11 @@ class GatedOnDemand(Way):
                 self._remember(Admission(target.size, target.size, Lowering.COMPLETE))  # We lowered nothing.
             return [SetLabel(decision, on=True)]
         takes_off = is_due and labelled and not target.deleting
-        takes_off &= self.observation.on_tick or not self._is_ours
         if isinstance(drain, LabelledJob):
             drain.wants_answer = takes_off
             takes_off &= drain.may_lose_label(decision)
+        # At leisure, so that a queue near its end does not have the label come and go with each pod.
+        takes_off &= self.observation.on_tick or not self._is_ours
         actions = drain.actions(decision)
         if takes_off and not actions:
             self._label, actions = (
