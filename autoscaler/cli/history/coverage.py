@@ -3,6 +3,7 @@
 import itertools
 import statistics
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -30,7 +31,7 @@ class Gap(Struct, frozen=True):
 
 
 class Seam(NamedTuple):
-    """From a leader's last scrape to where the next one's totals begin. It is negative if they overlap."""
+    """From a scrape to the next leader's totals, or to the period's edge. Negative if too much is counted."""
 
     instance: str
     at: float
@@ -68,6 +69,7 @@ async def coverage_of(store: Store, start: float, end: float) -> Coverage:
         for old, new in itertools.pairwise(each)
         if abs(new.since - old.last) <= _LONGEST_SEAM
     ]
+    seams += (seam for each in terms for seam in _at_the_edges(each, start, end, longest))
     gaps = []
     for a, b in itertools.pairwise([start, *(at for at in led if start < at < end), end]):
         if b - a > longest or not led:
@@ -83,8 +85,23 @@ class _Term(NamedTuple):
     """One process's time as the leader."""
 
     since: float
-    last: float  # Its last sample.
     instance: str
+    samples: list[float]  # Their times.
+
+    @property
+    def last(self) -> float:
+        return self.samples[-1]
+
+
+def _at_the_edges(terms: list[_Term], start: float, end: float, longest: float) -> Iterator[Seam]:
+    """Not for a replica that restarted, whose totals Prometheus extends by itself."""
+    for term in terms:
+        # A leader's second sample holds what it caught up, so only the third gives a rate.
+        if len(term.samples) > 2 and sum(other.instance == term.instance for other in terms) == 1:
+            if 0 < start - term.samples[0] <= longest and start - term.since > _LONGEST_SEAM + longest:
+                yield Seam(term.instance, term.samples[0], term.samples[0] - start)
+            if end - term.last <= longest and term is terms[-1]:
+                yield Seam(term.instance, term.last, end - term.last)
 
 
 def _terms(samples: tuple[RangeSeries, ...], counting: tuple[RangeSeries, ...]) -> list[list[_Term]]:
@@ -97,7 +114,8 @@ def _terms(samples: tuple[RangeSeries, ...], counting: tuple[RangeSeries, ...]) 
     terms: dict[object, list[_Term]] = defaultdict(list)
     for series in counting:
         times, labels = sampled_at.get(process(series), {}), series.labels
-        lasts = {since: times[at] for at, since in series.points if at in times}
         installation = labels.get("cluster"), labels.get("namespace"), labels.get("job")
-        terms[installation] += [_Term(*term, labels.get("instance", "")) for term in lasts.items()]
+        for since, points in itertools.groupby(series.points, key=lambda point: point[1]):
+            if sampled := sorted({times[at] for at, _ in points if at in times}):
+                terms[installation].append(_Term(since, labels.get("instance", ""), sampled))
     return [sorted(each) for each in terms.values()]

@@ -115,7 +115,9 @@ class Report(Struct):
 
 
 async def read_report(store: Store, scope: Scope, start: float, end: float) -> Report:
-    period = max(math.ceil(end - start), 1)
+    period = max(round(end - start), 1)  # PromQL looks back by whole seconds.
+    end = math.floor(end * 8) / 8  # So that the times which are sent are exact.
+    start = end - period
     coverage = await coverage_of(store, start, end)
     if not coverage.has_leader:
         seen = "only standbys" if coverage.gaps[0].standby_scraped else "no sample of the controller"
