@@ -70,7 +70,7 @@ async def test_an_elastic_job_fills_its_quota_follows_it_up_and_shrinks_without_
     assert await controller.conditions("work") == set()
     assert not any(pod.removed_after_start for pod in node.ledger.pods)
     # The timed drain may let a successor start, which needs an item before it can end.
-    for number in range(100):
+    for number in range(500):
         queue.put(1 + number % 16 / 3)
     await eventually(lambda: (api.parallelism("work"), api.pods("work")), equals=(0, []), timeout=SEARCH)
     assert (node.ledger.disturbed, kueue.timed_out()) == ([], [])

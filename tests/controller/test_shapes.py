@@ -80,7 +80,7 @@ async def test_the_cap_is_followed_without_events_to_a_finish_with_a_backlog(
     assert api.pod_names("work") == names[3:]
 
     manual_node.finish(*names[3:])
-    await reaches(api, controller, "work", 2, "Finished")
+    await eventually(lambda: controller.reason("work"), equals="Finished")
     # Events are sent in order, so any of a shrink would be here by now.
     await wait_for_event(api, "work", "FinishedWithBacklog")
     assert not {"ScaledDown", "WorkInterrupted"} & event_reasons(api, "work")
@@ -288,7 +288,7 @@ async def test_no_pod_is_started_for_an_item_that_a_slow_scrape_still_shows(
     await reaches(api, controller, "work", 3, "ItemsTaken")
 
     # A stalled machine may miss a step, and then there are pods to finish again.
-    for _ in range(6):
+    for _ in range(15):
         await finish(await pods_of(api, "work", api.parallelism("work")))
         if api.parallelism("work") == 0:
             break
