@@ -113,6 +113,19 @@ async def test_finished_pods_are_not_replaced_once_the_items_have_run_out(api, n
     assert not harm(node)
 
 
+async def test_a_job_of_short_items_that_are_taken_at_once_completes(api, node, queue, controller):
+    node.run({"app": "work"}, queue, one_item=True)
+    api.create(job("work", parallelism=0, completions=30))
+    apply_policy(
+        api, quick_policy("work", queue.depth_query, queue={"inFlight": queue.in_flight_query}, max=8)
+    )
+
+    queue.put(0.5, count=30)
+
+    await eventually(lambda: "Complete" in api.conditions("jobs/work"), timeout=90)
+    assert (len(node.ledger.finished), started(node), harm(node)) == (30, 30, [])
+
+
 async def test_a_job_that_is_not_held_back_has_no_label_and_runs_on_without_us(api, manual_node, controllers):
     names = await four_at_work(api, manual_node)
     controller = await controllers.spawn()

@@ -12,6 +12,7 @@ from tests.support.policies import apply_policy, quick_policy
 
 
 async def test_a_job_grows_works_off_its_queue_and_completes(api, node, queue, controller):
+    """It needs the gate: such short items can lose the timed drain's first race, and a completion with it."""
     node.run({"app": "work"}, queue, one_item=True)
     api.create(job("work", parallelism=0, completions=30, pod_spec=gated_by()))
     apply_policy(
