@@ -14,6 +14,7 @@ from autoscaler.controller.reconcile.active_policy import ActivePolicy
 from autoscaler.controller.reconcile.reconciler import QueueMemory, Reconciler
 from autoscaler.core.model.readings import Missing, QueryRound, Reading, combined
 from autoscaler.core.model.reasons import Reason
+from autoscaler.core.scrapes import Beat, ScrapeFollower
 from autoscaler.policy import Mode, Policy, QueueSpec
 
 # Enough to spread the load over an interval, and so few that namespaces can share requests.
@@ -73,6 +74,8 @@ class Poller:
         self._namespace = active.namespace
         self._on_no_targets = on_no_targets
         self._facts = _TickFacts({}, 0.0, always_dated=False)
+        self._own_beat = Beat(1.0, 0.0)  # For queries with no steady phase.
+        self._scrapes = ScrapeFollower(1.0, 0.0)
         self._answers: list[QueryRound | Missing] | None = None
         self._arrived: list[Callable[[], QueryRound | Missing]] | None = None  # And waiting for our turn.
         self._memories: OrderedDict[QueueKey, QueueMemory] = OrderedDict()
@@ -101,7 +104,14 @@ class Poller:
             self._facts = _TickFacts.of(policy)
             # A namespace's queries go together, and so do a budget's.
             together = self._namespace if budget is None else budget.name
-            self.ticker.start(policy.interval, zlib.crc32(together.encode()) % _PHASES / _PHASES)
+            self._own_beat = Beat(
+                policy.interval, zlib.crc32(together.encode()) % _PHASES / _PHASES * policy.interval
+            )
+            # The first round has enough to do.
+            self._scrapes = ScrapeFollower(
+                policy.interval, self._active.services.clock.now() + policy.interval / 2
+            )
+            self.ticker.start(*self._own_beat)
         for reconciler in self.reconcilers.values():
             reconciler.enqueue(urgent=False)
 
@@ -132,8 +142,10 @@ class Poller:
             now = services.clock.now()
             dated = self._needs_dates(policy, now)
             reads = [self._read(field, queue, now, dated) for field, queue in queues.items()]
-            # One queue needs no task of its own.
-            self._arrived = await asyncio.gather(*reads) if policy.queues else [await reads[0]]
+            if dated or self._scrapes.wants_date(now):
+                self._arrived, _ = await asyncio.gather(asyncio.gather(*reads), self._follow_scrapes(now))
+            else:  # One queue needs no task of its own.
+                self._arrived = await asyncio.gather(*reads) if policy.queues else [await reads[0]]
         services.work.submit(self._namespace, self._hand_out)
 
     def _tick_cost(self) -> float:
@@ -159,6 +171,14 @@ class Poller:
             return lambda: refusal
         client = self._active.services.reloader.clients[queue.source]
         return await read_queue(client, queue, self._namespace, now, dated=dated)
+
+    async def _follow_scrapes(self, now: float) -> None:
+        """By the first queue's depth. In a round that is dated anyway, this adds no query."""
+        field, queue = next(iter(self._facts.queues.items()))
+        if field not in self.refusals:
+            client = self._active.services.reloader.clients[queue.source]
+            self._scrapes.note(now, await client.sample_age(queue.depth, self._namespace))
+            self.ticker.move_to(*self._scrapes.beat or self._own_beat)
 
     def _needs_dates(self, policy: Policy, now: float) -> bool:
         """A sample's age matters only where it is set against what pods have done since."""

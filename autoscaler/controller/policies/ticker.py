@@ -26,7 +26,7 @@ class Ticker:
         self._work = work
         self._timer = services.timer(self._fire)
         self._round: asyncio.Task[None] | None = None
-        self._interval = self._offset = 0.0
+        self._interval = self._offset = self._due = 0.0
         self._progress_at = 0.0  # When a round last began or ended.
 
     @property
@@ -39,12 +39,19 @@ class Ticker:
             return 0.0
         return self._services.clock.now() - self._progress_at - self._interval
 
-    def start(self, interval: float, phase: float) -> None:
+    def start(self, interval: float, offset: float) -> None:
         """A round now, in place of any under way."""
         self.stop()
-        self._interval, self._offset = interval, phase * interval
+        self._interval, self._offset = interval, offset
         self._note_progress()
         self._fire()
+
+    def move_to(self, interval: float, offset: float) -> None:
+        """Fire at `offset` plus the multiples of `interval`, and no later than the next time that was due."""
+        if self.is_running and (interval, offset) != (self._interval, self._offset):
+            self._interval, self._offset = interval, offset
+            if (due := self._next()) < self._due:
+                self._set(due)
 
     def run_now(self) -> None:
         if self.is_running and (self._round is None or self._round.done()):
@@ -70,6 +77,13 @@ class Ticker:
         self._progress_at = self._services.clock.now()
 
     def _fire(self) -> None:
-        passed = math.floor((self._services.clock.now() - self._offset) / self._interval + 1e-6)
-        self._timer.set((passed + 1) * self._interval + self._offset)
+        self._set(self._next())
         self.run_now()
+
+    def _next(self) -> float:
+        passed = math.floor((self._services.clock.now() - self._offset) / self._interval + 1e-6)
+        return (passed + 1) * self._interval + self._offset
+
+    def _set(self, due: float) -> None:
+        self._due = due
+        self._timer.set(due)
