@@ -62,7 +62,9 @@ class Replay:
         """`series` is the value of `seriesLabel` to replay."""
         if not self.policy.all_queues:
             raise InputError("--history needs a policy with a queue")
-        if series is not None and not any(queue.series_label for queue in self.policy.all_queues):
+        if series is not None and not any(
+            queue.series_label or queue.each for queue in self.policy.all_queues
+        ):
             raise InputError("--series needs a policy with queue.seriesLabel")
         items: list[Item] = []
         for number, (field, queue) in enumerate(self.policy.queue_fields().items()):

@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -33,6 +34,7 @@ from autoscaler.simulator.arrivals.cells import DateOrder, Decimal
 from autoscaler.simulator.arrivals.patterns import Pattern, generate
 from autoscaler.simulator.arrivals.trace import MAX_TRACE_BYTES, Trace, read_trace
 from autoscaler.simulator.assumptions import notes
+from autoscaler.simulator.bound import bound_for
 from autoscaler.simulator.settings import DEFAULT_START, MAX_DAYS, MAX_SECONDS
 from autoscaler.text import printable
 
@@ -41,7 +43,7 @@ _HPA_TARGET = 5.0
 _PROGRESS_AFTER = 2.0
 
 
-def _time(text: str, lowest: float = 0.0) -> Any:
+def _time(text: str, lowest: float = 0.0, *, shown: bool = True) -> Any:
     """An option that takes 90s, 1m30s or a number of seconds."""
 
     def parse(value: object) -> float:
@@ -53,7 +55,7 @@ def _time(text: str, lowest: float = 0.0) -> Any:
             raise typer.BadParameter(f"must lie between {lowest:g}s and {MAX_DAYS}d")
         return seconds
 
-    return typer.Option(parser=parse, metavar="TIME", help=text)
+    return typer.Option(parser=parse, metavar="TIME", help=text, show_default=shown)
 
 
 def _finite(value: float | None) -> float | None:
@@ -77,6 +79,7 @@ def _moment(text: str) -> float:
 
 
 def command(
+    context: typer.Context,
     files: Annotated[list[Path], typer.Argument(metavar="POLICY...", help="Policies or their ConfigMaps.")],
     trace: Annotated[
         Path | None, typer.Option(metavar="CSV", help="Rows of arrival,duration; - is standard input.")
@@ -109,7 +112,10 @@ def command(
     ] = None,
     decimal: Annotated[Decimal | None, typer.Option(help="The trace's decimal mark, if unclear.")] = None,
     date_order: Annotated[DateOrder | None, typer.Option(help="The trace's dates, if unclear.")] = None,
-    startup: Annotated[float, _time("From a pod's creation to its first item.")] = 30,
+    startup: Annotated[
+        float, _time("From a pod's creation to its first item. Default: worker.startup, or 30s.", shown=False)
+    ] = 30,
+    loading: Annotated[float, _time("The last part of that, in which the pod already runs.")] = 0,
     scrape: Annotated[float, _time("Prometheus's scrape interval.", 1)] = 15,
     grace: Annotated[float, _time("How long a removed pod has to finish its item.")] = 30,
     rate_window: Annotated[float | None, _time("Default: the throughput query's range, or 1m.", 1)] = None,
@@ -171,6 +177,7 @@ def command(
         stated = (goal.max_wait for policy in policies.values() for goal in policy.goals)
         settings = Settings(
             startup=startup,
+            loading=loading,
             scrape=scrape,
             grace=grace,
             rate_window=rate_window,
@@ -180,10 +187,12 @@ def command(
             gated=gated,
             start=start or work.start or DEFAULT_START,
         )
+        source = context.get_parameter_source("startup")
+        own = _settings_of_each(policies, settings) if source and source.name == "DEFAULT" else {}
         entries = [
-            _run(name, partial(simulate, work.items, policy, settings), len(work.items))
-            for name, policy in policies.items()
+            _run_ours(name, work.items, policy, own.get(name, settings)) for name, policy in policies.items()
         ]
+        settings = next(iter(own.values()), settings)
         if baseline:
             target = hpa_target or first.goals[0].items_per_worker or _HPA_TARGET
             entries += _baselines(work.items, first, settings, target, hpa_window)
@@ -196,7 +205,9 @@ def command(
     )
     sys.stdout.flush()
     for policy, entry in zip(policies.values(), entries, strict=False):
-        for note in notes(policy, settings, entry.result):
+        its_own = own.get(entry.name, settings)
+        differs = [f"start-up {spoken(its_own.startup)}, as its worker.startup says"] * (its_own != settings)
+        for note in (*differs, *notes(policy, settings, entry.result)):
             print(printable(f"note: {entry.name}: {note}"), file=sys.stderr)
     if plot is not None:
         from autoscaler.simulator.plot import draw
@@ -236,6 +247,21 @@ def _read(path: Path, decimal: Decimal | None, date_order: DateOrder | None) -> 
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def _settings_of_each(policies: dict[str, Policy], settings: Settings) -> dict[str, Settings]:
+    """With each policy's worker.startup. One that has none takes the first that another states."""
+    stated = (policy.worker.startup for policy in policies.values())
+    usual = next((seconds for seconds in stated if seconds is not None), settings.startup)
+    return {
+        name: replace(settings, startup=usual if policy.worker.startup is None else policy.worker.startup)
+        for name, policy in policies.items()
+    }
+
+
+def _run_ours(name: str, items: list[Item], policy: Policy, settings: Settings) -> report.Entry:
+    entry = _run(name, partial(simulate, items, policy, settings), len(items))
+    return entry._replace(least=bound_for(items, policy, settings, entry.result.max_wait))
 
 
 def _baselines(

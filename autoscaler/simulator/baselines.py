@@ -8,6 +8,7 @@ from autoscaler.simulator.scraper import Scraper
 
 HPA_TOLERANCE = 0.1
 HPA_WINDOW = 300.0
+KEDA_POLLING = 30.0
 
 
 class HpaModel:
@@ -42,11 +43,19 @@ class HpaModel:
 
 
 class ScaledJobModel:
-    """KEDA's ScaledJob: each poll creates Jobs, which take one item, or exit if they find none."""
+    """KEDA's ScaledJob: each poll creates Jobs, which exit if they find no item."""
 
-    interval = 30.0
-
-    def __init__(self, cluster: Cluster, scraper: Scraper, *, accurate: bool, highest: int) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        scraper: Scraper,
+        *,
+        accurate: bool,
+        target: float,
+        polling: float,
+        highest: int,
+    ) -> None:
+        self.interval, self._target = polling, target
         self._cluster, self._scraper, self._accurate, self._highest = cluster, scraper, accurate, highest
 
     def tick(self) -> None:
@@ -55,9 +64,9 @@ class ScaledJobModel:
         pending = unfinished - len(cluster.running_since)
         if self._accurate:
             # Meant for a queue length that leaves out the items in flight.
-            scale = min(sample.depth, self._highest)
+            scale = min(math.ceil(sample.depth / self._target), self._highest)
             new = self._highest - unfinished if scale + unfinished > self._highest else scale - pending
         else:
-            new = min(sample.depth + sample.in_flight, self._highest) - unfinished
+            new = min(math.ceil((sample.depth + sample.in_flight) / self._target), self._highest) - unfinished
         if new > 0:
             cluster.launch(new)

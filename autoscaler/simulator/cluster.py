@@ -149,7 +149,7 @@ class Cluster:
             number = len(self.active) if self.shape.ordinals else next(self._names)
             worker = Worker(f"worker-{number}", self.now)
             self.active[worker.name] = worker
-            self.at(self.now + self.settings.startup, self._ready, worker)
+            self.at(self.now + self.settings.startup - self.settings.loading, self._run, worker)
         self.peak = max(self.peak, len(self.active) + len(self.terminating))
         slots = min(self.shape.concurrency, len(self.durations))
         self.visit_pods((5 + slots / 10) * count / len(self.active))
@@ -159,12 +159,20 @@ class Cluster:
         for worker in (*self.active.values(), *self.terminating.values()):
             self.worker_seconds += self.now - worker.created
 
-    def _ready(self, worker: Worker) -> None:
+    def _run(self, worker: Worker) -> None:
         if worker.leaving:
             return
         self.version += 1
         worker.running_since = self.running_since[worker.name] = self.now
         self.startups.append(self.now - worker.created)
+        if self.settings.loading:
+            self.at(self.now + self.settings.loading, self._ask_for_work, worker)
+        else:
+            self._ask_for_work(worker)
+
+    def _ask_for_work(self, worker: Worker) -> None:
+        if worker.leaving:
+            return
         if not self.queue and not self.shape.replaces and not self.shape.waits:
             self._complete(worker)
             return

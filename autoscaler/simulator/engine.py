@@ -12,9 +12,10 @@ from autoscaler.core.goals.estimates.learning import Learned
 from autoscaler.core.model.decision import Decision
 from autoscaler.core.model.observation import JobFacts, Target
 from autoscaler.core.plan import History
+from autoscaler.core.scrapes import GRID, LEAST_MARGIN, step_for
 from autoscaler.core.ways.timed.model import Timing
 from autoscaler.policy import Lifetime, Policy
-from autoscaler.simulator.baselines import HPA_WINDOW, HpaModel, ScaledJobModel
+from autoscaler.simulator.baselines import HPA_WINDOW, KEDA_POLLING, HpaModel, ScaledJobModel
 from autoscaler.simulator.cluster import Cluster, TargetShape
 from autoscaler.simulator.loop import Autoscaler
 from autoscaler.simulator.lulls import LONGEST_LEAP_WITH_SCHEDULE, Lulls
@@ -63,6 +64,8 @@ def simulate(
     """Run the controller's own `decide` on one target. Raises InputError."""
     if policy.each is not None:
         policy = policy.for_one_of_each(policy.max)
+    if settings is _DEFAULTS and policy.worker.startup is not None:
+        settings = Settings(startup=policy.worker.startup)
     run = _Run(items, policy, settings)
     history = History() if learned is None else History(learned=learned)
     scaler = Autoscaler(policy, run.cluster, run.scraper, history, on_decision)
@@ -93,13 +96,17 @@ def simulate_keda(
     settings: Settings = _DEFAULTS,
     *,
     accurate: bool,
+    one_item: bool = True,
+    target: float = 1.0,
+    polling: float = KEDA_POLLING,
     progress: Progress | None = None,
 ) -> Result:
     """A model of KEDA's ScaledJob, within the policy's max and scored against its goal."""
-    run = _Run(
-        items, policy, replace(settings, initial_workers=0), TargetShape(one_item=True, replaces=False)
+    shape = TargetShape(one_item, 1 if one_item else policy.worker.concurrency, replaces=False)
+    run = _Run(items, policy, replace(settings, initial_workers=0), shape)
+    scaler = ScaledJobModel(
+        run.cluster, run.scraper, accurate=accurate, target=target, polling=polling, highest=policy.max
     )
-    scaler = ScaledJobModel(run.cluster, run.scraper, accurate=accurate, highest=policy.max)
     return run.play(scaler, progress, ends_with_work=False)
 
 
@@ -194,18 +201,18 @@ class _Run:
             else:
                 over = quiet > patience or cluster.now - start > 2 * MAX_SECONDS
 
-        # Ticks and scrapes are not in step, so a sample waits half a period for its tick, on average.
-        first_tick = start + (min(scaler.interval, settings.scrape) / 2 if policy.all_queues else 0.0)
+        step, delay, spread = _ticks(scaler, policy, settings.scrape)
+        first_tick = start + delay
 
         def tick(count: int) -> None:
             if cluster.now < lulls.until:
-                count = max(count, math.ceil((lulls.until - first_tick) / scaler.interval))
+                count = max(count, math.ceil((lulls.until - first_tick) / step))
             else:
                 scaler.tick()
                 lulls.ticked = True
             # Without jitter, pods with round durations would end at the very instant of a tick.
-            jitter = (count * 0.618 % 1 - 0.5) * min(scaler.interval / 5, 1.0)
-            cluster.at(first_tick + count * scaler.interval + jitter, tick, count + 1)
+            jitter = (count * 0.618 % 1 - 0.5) * spread
+            cluster.at(first_tick + count * step + jitter, tick, count + 1)
 
         cluster.reconcile()
         cluster.at(start, scrape, 0.0)
@@ -231,6 +238,15 @@ class _Run:
         return Result(scores, series, times, waits, cluster.last_finish - start, max_wait, deadline)
 
 
+def _ticks(scaler: _Scaler, policy: Policy, scrape: float) -> tuple[float, float, float]:
+    """The time between two ticks, from the first scrape to the first tick, and by which each may stray."""
+    interval = scaler.interval
+    if isinstance(scaler, Autoscaler) and policy.all_queues and (step := step_for(scrape, interval)):
+        return step, LEAST_MARGIN + GRID / 2, GRID
+    # Out of step with the scrapes, a sample waits half a period for its tick, on average.
+    return interval, min(interval, scrape) / 2 if policy.all_queues else 0.0, min(interval / 5, 1.0)
+
+
 def _check(items: list[Item], policy: Policy, settings: Settings, shape: TargetShape) -> None:
     if not items:
         raise InputError("there are no items to simulate")
@@ -238,6 +254,8 @@ def _check(items: list[Item], policy: Policy, settings: Settings, shape: TargetS
         raise InputError(f"{len(items):,} items are more than the limit of {MAX_ITEMS:,}")
     if not all(0 <= item.arrival < math.inf and 0 <= item.duration < math.inf for item in items):
         raise InputError("arrivals and durations must be finite and not negative")
+    if not 0 <= settings.loading <= settings.startup:
+        raise InputError("loading is a part of the start-up time, and cannot be longer")
     if not settings.scrape > 0:
         raise InputError("the scrape interval must be above 0")
     if max(item.arrival + item.duration for item in items) > MAX_SECONDS:

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable
+from itertools import islice
 
 from autoscaler.core.budget.ledger import Ledger
 from autoscaler.core.decide import decide
@@ -156,10 +157,12 @@ class Autoscaler:
         while cluster.counted and cluster.counted[0].at < cluster.now - FINISHES_KEPT - self._policy.lag:
             self._forgotten_exit = cluster.counted.popleft().at
         running = len(cluster.running_since)
+        starting = len(cluster.active) - running
         workers = Workers(
-            starting=len(cluster.active) - running,
+            starting=starting,
             running_since=tuple(cluster.running_since.values()),
             ready=running,
+            coming_since=tuple([pod.created for pod in islice(reversed(cluster.active.values()), starting)]),
             terminating=len(cluster.terminating),
             finishes=(*cluster.counted, *cluster.uncounted),
             startups=tuple(cluster.startups),

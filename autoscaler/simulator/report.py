@@ -15,19 +15,25 @@ class Entry(NamedTuple):
     name: str
     result: Result
     is_model: bool = False  # Of a peer.
+    least: float | None = None  # The lower bound on worker-seconds, for its kind of worker.
 
 
 def as_json(entries: Sequence[Entry]) -> dict[str, Any]:
     """One policy's scores stand at the top level; those of several, in `policies`."""
     ours = [entry for entry in entries if not entry.is_model]
-    report = asdict(ours[0].result.scores) if len(ours) == 1 else {"policies": _named(ours)}
+    report = _scores(ours[0]) if len(ours) == 1 else {"policies": _named(ours)}
     if models := [entry for entry in entries if entry.is_model]:
         report["baselines"] = _named(models)
     return report
 
 
 def _named(entries: Sequence[Entry]) -> list[dict[str, Any]]:
-    return [{"name": entry.name, **asdict(entry.result.scores)} for entry in entries]
+    return [{"name": entry.name, **_scores(entry)} for entry in entries]
+
+
+def _scores(entry: Entry) -> dict[str, Any]:
+    bound = {} if entry.least is None else {"least_worker_seconds": round(entry.least, 3)}
+    return asdict(entry.result.scores) | bound
 
 
 def goal_of(result: Result) -> str:
@@ -53,6 +59,9 @@ def as_table(entries: Sequence[Entry]) -> str:
         "Interrupted": [f"{result.scores.interrupted:,}" for result in results],
         "Worker-hours": [f"{result.scores.worker_seconds / 3600:,.2f}" for result in results],
         "Cost": [_cost(result) for result in results],
+        "Over bound": [
+            f"{e.result.scores.worker_seconds / e.least:.2f}" if e.least else "-" for e in entries
+        ],
         "Peak": [f"{result.scores.peak_workers:,}" for result in results],
         "Writes": [f"{result.scores.writes:,}" for result in results],
     }
@@ -62,12 +71,16 @@ def as_table(entries: Sequence[Entry]) -> str:
         del columns["Done after"]
     if set(columns["Unfinished"]) == {"0"}:
         del columns["Unfinished"]
+    if set(columns["Over bound"]) == {"-"}:
+        del columns["Over bound"]
     padded = []
     for title, values in columns.items():
         width = max(map(len, (title, *values)))
         padded.append([text.rjust(width) if title else text.ljust(width) for text in (title, *values)])
     goal = "meet the goal" if "Goal" in columns else _promise(results[0])
     legend = f"Met: items that {goal}, uninterrupted. Cost: worker time over work time."
+    if "Over bound" in columns:
+        legend += "\nOver bound: worker time over the least that could start every item in time."
     return "\n".join([*("  ".join(row) for row in zip(*padded, strict=True)), "", legend])
 
 

@@ -53,6 +53,7 @@ class Settings:
     budget: float | None = None  # The limit of the policy's budget, which it has to itself.
     start: float = DEFAULT_START  # Since the epoch: for schedules and finishBy.
     gated: bool = False  # The Job's pod template has our scheduling gate.
+    loading: float = 0.0  # The last part of `startup`, in which the pod already runs and is Ready.
 
 
 def queue_numbers(items: Sequence[Item], policy: Policy) -> list[int]:

@@ -32,7 +32,8 @@ def simulate(tmp_path, monkeypatch):
 
 def test_one_policys_json_has_just_the_scores(simulate):
     report = json.loads(simulate("wait.yaml --trace trace.csv --json --startup 10 --grace 10m").stdout)
-    assert report.keys() == KEYS
+    assert report.keys() == KEYS | {"least_worker_seconds"}
+    assert report["least_worker_seconds"] == 60.5
     assert (report["finished"], report["work_seconds"], report["within_goal"]) == (2, 50.5, 1)
 
 
@@ -44,7 +45,11 @@ def test_several_policies_and_the_models_are_named(simulate):
     report = json.loads(simulate(f"wait.yaml ratio.yaml {SMALL} --baseline --json").stdout)
     assert [entry["name"] for entry in report["policies"]] == ["wait", "ratio"]
     assert ["model" in entry["name"] for entry in report["baselines"]] == [True] * 3
-    assert all(entry.keys() == KEYS | {"name"} for entries in report.values() for entry in entries)
+    assert all(
+        entry.keys() - {"least_worker_seconds"} == KEYS | {"name"}
+        for entries in report.values()
+        for entry in entries
+    )
 
 
 def test_the_table_holds_all_to_one_wait_and_notes_what_it_assumed(simulate):
@@ -95,3 +100,14 @@ def test_arrivals_come_from_a_real_prometheus(simulate, sandbox):
     assert json.loads(simulate(f"{line} vector(0.5)").stdout)["items"] == 300
     assert "0 series" in str(simulate(f"{line} no_such_metric").exception)
     assert "QueryRejected" in str(simulate(f"{line} sum(").exception)
+
+
+def test_the_start_up_is_the_policys_unless_the_flag_gives_one(simulate, tmp_path):
+    (tmp_path / "gpu.yaml").write_text(FILES["wait.yaml"] + "worker: {startup: 90s}")
+    (tmp_path / "quick.yaml").write_text(FILES["wait.yaml"] + "worker: {startup: 5s}")
+    assert "start-up 1m30s," in simulate("gpu.yaml --trace trace.csv").stdout
+    assert "start-up 30s," in simulate("gpu.yaml --trace trace.csv --startup 30").stdout
+    both = simulate("gpu.yaml quick.yaml --trace trace.csv --json")
+    assert [each["least_worker_seconds"] for each in json.loads(both.stdout)["policies"]] == [140.5, 55.5]
+    assert "note: quick: start-up 5s" in both.stderr
+    assert "cannot be longer" in str(simulate("gpu.yaml --trace trace.csv --loading 2m").exception)

@@ -17,7 +17,7 @@ def policy(kind="Deployment", extra="", in_flight="b", most=100, queue="", each=
 
 def test_one_item_waits_for_the_scrape_the_tick_and_the_start_up():
     scores = simulate([Item(1, 100)], policy("Job"), Settings(startup=40, scrape=20)).scores
-    assert scores.wait_p99_seconds == pytest.approx(19 + 2.5 + 40, abs=0.5)
+    assert scores.wait_p99_seconds == pytest.approx(19 + 0.25 + 40, abs=0.15)
     assert (scores.worker_seconds, scores.work_seconds, scores.finished, scores.peak_workers) == (
         140,
         100,
@@ -52,7 +52,7 @@ def test_drain_interrupts_nothing_where_immediate_does():
 @pytest.mark.parametrize(("grace", "interrupted"), [(30, 1), (200, 0)])
 def test_idle_can_pick_a_worker_that_has_since_become_busy(grace, interrupted):
     # The scrape at 60s sees an idle worker, which takes an item before the tick.
-    items = [Item(0, 20), Item(61, 100)]
+    items = [Item(0, 20), Item(60.1, 100)]
     scores = simulate(items, policy(extra="scaleDown: {stabilize: 0}"), Settings(grace=grace)).scores
     assert (scores.interrupted, scores.finished, scores.within_goal) == (interrupted, 2, 1 - interrupted / 2)
 

@@ -6,10 +6,12 @@ from autoscaler.core.demand import bounds as limits
 from autoscaler.core.demand import pauses, smoothing
 from autoscaler.core.demand.backlog import abandoned_backlog
 from autoscaler.core.demand.capacity import note_stuck_workers, stop_growth
+from autoscaler.core.demand.missing_data import start_for_gathered_items
 from autoscaler.core.demand.scarcity import note_scarcity
 from autoscaler.core.demand.sizing import set_goals
 from autoscaler.core.demand.surplus import avoid_surplus
 from autoscaler.core.goals.estimates.learning import Learned
+from autoscaler.core.goals.staffing import idle_workers_leave
 from autoscaler.core.model.decision import Stage, Step
 from autoscaler.core.model.draft import Count, Draft
 from autoscaler.core.model.history import TargetHistory
@@ -61,10 +63,12 @@ def find_demands(
     for draft in live:
         note_stuck_workers(draft, now)
     set_goals(policy, observation, learned, drafts, now)
+    down = 0.0 if idle_workers_leave(policy, learned, observation) else policy.scale_down.stabilize
     for draft in live:
-        _smooth(policy, draft, now)
+        _smooth(policy, draft, down, now)
         draft.add(pauses.keep_level(draft))
     avoid_surplus(policy, observation, learned.holders, drafts, now)
+    live[0].add(start_for_gathered_items(policy, learned, observation, drafts))
     for draft in live:
         draft.add(stop_growth(draft))
         _fall_back(policy, draft, now)
@@ -76,15 +80,15 @@ def find_demands(
     note_scarcity(policy, observation, learned, drafts)
 
 
-def _smooth(policy: Policy, draft: Draft, now: Now) -> None:
+def _smooth(policy: Policy, draft: Draft, down: float, now: Now) -> None:
     current, level, accepted = draft.count.current, draft.count.level, draft.history.accepted
     urgent = draft.urgent or draft.missing is not None  # A hold must not be rounded down to the last goal.
     draft.add(smoothing.tolerate(draft.workers, accepted, policy.tolerance, draft.bounds, urgent=urgent))
-    draft.history = smoothing.remember(draft.history, draft.workers, policy, now)
+    draft.history = smoothing.remember(draft.history, draft.workers, policy, down, now)
     if (
         level is None or draft.workers > current
     ):  # Workers that leave by themselves have no shrink to put off.
-        draft.add(smoothing.stabilize(draft.history, current, policy))
+        draft.add(smoothing.stabilize(draft.history, current, policy, down))
     draft.add(
         smoothing.limit_rate(draft.workers, current if level is None else level, draft.history, policy, now)
     )

@@ -10,6 +10,7 @@ from autoscaler.core.goals.deadline import deadline_goal, outlook, parked_with_d
 from autoscaler.core.goals.estimates.learning import Learned
 from autoscaler.core.goals.goal import Goal
 from autoscaler.core.goals.queues import combine_goals, goal_of_each, queue_goal
+from autoscaler.core.goals.staffing import idle_workers_leave
 from autoscaler.core.model.decision import Stage, Step
 from autoscaler.core.model.draft import Draft
 from autoscaler.core.model.now import Now
@@ -40,6 +41,7 @@ def set_goals(
             if stage := replacements(draft, now):
                 draft.add(stage)
                 draft.urgent = True
+    first_item = learned.startup.loading(policy) + (learned.item_duration or 0.0)
     for draft in live:
         if _plans_for_deadline(policy, draft):
             goal = deadline_goal(
@@ -54,7 +56,7 @@ def set_goals(
             if not draft.stages or goal.workers > draft.workers:
                 draft.stages.clear()
                 _adopt(draft, goal)
-        hold_without_data(observation, draft, learned.item_duration, now)
+        hold_without_data(observation, draft, first_item, now)
 
 
 def _from_queues(
@@ -82,6 +84,8 @@ def _from_queues(
         goal = queue_goal(policy, learned, observation, queue, now, current=current, blocked=blocked)
     if not goal.urgent and busy_workers.would_strand_items(policy, observation, queue):
         goal = replace(goal, urgent=True)
+    if idle_workers_leave(policy, learned, observation):
+        return goal, needs
     return busy_workers.keep_one_while_items_flow(goal, queue, current), needs
 
 

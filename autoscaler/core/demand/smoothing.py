@@ -24,13 +24,16 @@ def tolerate(goal: int, accepted: int, tolerance: float, bounds: Bounds, *, urge
     return Stage(Step.TOLERANCE, accepted, Reason.WITHIN_TOLERANCE, message)
 
 
-def remember(history: TargetHistory, goal: int, policy: Policy, now: Now) -> TargetHistory:
-    """Accept `goal`, and forget what has left the windows or can no longer be their extreme."""
+def remember(history: TargetHistory, goal: int, policy: Policy, down: float, now: Now) -> TargetHistory:
+    """Accept `goal`, and forget what has left the windows or can no longer be their extreme.
+
+    `down` is the window for shrinking.
+    """
     peaks, troughs = history.peaks, history.troughs
     if goal == history.accepted and not peaks and not troughs:
         return history
     superseded = (history.accepted, now.stamp)
-    down, up = policy.scale_down.stabilize, policy.scale_up.stabilize
+    up = policy.scale_up.stabilize
     return replace(
         history,
         accepted=goal,
@@ -43,11 +46,11 @@ def remember(history: TargetHistory, goal: int, policy: Policy, now: Now) -> Tar
     )
 
 
-def stabilize(history: TargetHistory, current: int, policy: Policy) -> Stage | None:
+def stabilize(history: TargetHistory, current: int, policy: Policy, down: float) -> Stage | None:
     goal = history.accepted
     if goal < current and history.peaks:
         peak = history.peaks[0][0]
-        message = f"{goal} wanted, but {peak} within the last {policy.scale_down.stabilize:g}s"
+        message = f"{goal} wanted, but {peak} within the last {down:g}s"
         return Stage(Step.STABILIZATION, min(peak, current), Reason.SCALE_DOWN_STABILIZED, message)
     if goal > current and history.troughs:
         trough = history.troughs[0][0]

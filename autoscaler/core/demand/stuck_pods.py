@@ -27,9 +27,9 @@ USUAL_STARTS = 3
 
 def start_limit(policy: Policy, learned: Learned) -> float:
     """The longest that a start should take."""
-    hint = policy.worker.startup
+    hint, boot = policy.worker.startup, learned.startup.boot
     least = START_LIMIT if hint is None else min(START_LIMIT_WITH_HINT, START_LIMIT)
-    return max(USUAL_STARTS * max(hint or 0.0, learned.startup + learned.startup_spread), least)
+    return max(USUAL_STARTS * max(hint or 0.0, boot.mean + boot.spread), least)
 
 
 def set_aside_stuck_pods(draft: Draft, queue: Reading | Missing | None, limit: float, now: Now) -> Target:

@@ -5,7 +5,7 @@ import math
 from msgspec import Struct
 
 from autoscaler.core.goals.due import deadline_of, start_of
-from autoscaler.core.goals.estimates.learning import Learned
+from autoscaler.core.goals.estimates.learning import Learned, without_loading
 from autoscaler.core.goals.forecast import EVEN_ODDS, Work, work_left
 from autoscaler.core.goals.goal import Goal
 from autoscaler.core.goals.wording import span
@@ -87,10 +87,11 @@ def deadline_goal(
     workers = _plan(work, current, left, allowed, policy.goal.margin, ceiling, guessing=guessing)
     if not counts_completions(policy, target) and work.running and _first_waves(learned, work, left):
         workers = min(workers, current)
-    start = f" and {span(work.overhead)} to start" if work.overhead else ""
+    each = without_loading(work.shape.mean, work.loading)
+    start = f" and {span(work.overhead + work.shape.mean - each)} to start" if work.overhead else ""
     takes = work.seconds(workers)
     message = (
-        f"{work.waiting + work.running:.0f} items left at {span(work.shape.mean)} each{start}: "
+        f"{work.waiting + work.running:.0f} items left at {span(each)} each{start}: "
         f"{workers} workers take {'too long' if math.isinf(takes) else span(takes)} of the {span(left)} left"
     )
     return Goal(workers, Reason.DEADLINE, message, urgent=True)

@@ -5,8 +5,8 @@ import math
 from msgspec import Struct
 
 from autoscaler.core.goals.estimates.durations import Shape, age_groups, normal_quantile
-from autoscaler.core.goals.estimates.learning import Learned, startup_time
-from autoscaler.core.goals.wait import REPLACEMENT
+from autoscaler.core.goals.estimates.learning import Learned
+from autoscaler.core.goals.places import REPLACEMENT
 from autoscaler.core.model.observation import Observation, Target, counts_completions
 from autoscaler.core.model.readings import whole
 from autoscaler.policy import Policy
@@ -27,6 +27,7 @@ class Work(Struct, frozen=True, gc=False):
     overhead: float  # Seconds that an item holds its place before it starts.
     lead: float = 0.0  # Seconds before any place is up.
     concurrency: int = 1
+    loading: float = 0.0  # The part of `shape` that a pod spends before its item.
 
     def seconds(self, workers: int, risk: float = EVEN_ODDS) -> float:
         """The time that it takes, but for a chance of `risk`."""
@@ -87,7 +88,9 @@ def work_left(
 ) -> Work | None:
     """None while nothing says how much there is, or how long an item takes."""
     job, workers = target.job, target.workers
-    startup = startup_time(policy, learned)
+    known, loading = learned.startup, learned.startup.loading(policy)
+    # A guess would raise alarms, and workers, that the first pods may refute within seconds.
+    startup = known.so_far(now) if known.is_guess(policy) else known.seconds(policy)
     if job.remaining is not None and counts_completions(policy, target):
         shape = learned.shape
         if shape is None:
@@ -102,9 +105,10 @@ def work_left(
             waiting=waiting,
             running=workers.running,
             # Pods that are starting have half of their start-up behind them.
-            under_way=under_way - workers.starting * startup / 2,
+            under_way=under_way - workers.starting * (startup - loading) / 2,
             longest=longest,
-            overhead=startup + REPLACEMENT,
+            overhead=startup - loading + REPLACEMENT,
+            loading=loading,
         )
     queue, flow, duration = whole(observation.queue), learned.flow, learned.item_duration
     if queue is None or flow is None or duration is None:
@@ -117,6 +121,6 @@ def work_left(
         under_way=flow.busy * part * duration * 0.7,
         longest=duration if flow.busy else 0.0,
         overhead=0.0,
-        lead=0.0 if workers.running else startup,
+        lead=0.0 if workers.running_by(now - loading) else startup,
         concurrency=policy.worker.concurrency,
     )

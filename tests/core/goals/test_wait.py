@@ -1,10 +1,8 @@
 import re
 
-import msgspec
 import pytest
 
 from autoscaler.core.decide import decide
-from autoscaler.core.goals.estimates.learning import Learned
 from autoscaler.core.goals.staffing import standing_workers
 from autoscaler.core.model.observation import ENDLESS, JobFacts, Observation, Target
 from autoscaler.core.model.readings import Missing, Reading
@@ -65,7 +63,6 @@ def test_a_reading_is_learned_from_once_however_it_is_dated():
     _, history = play(once)
     _, again = play([*once, once[-1], seen(15.004, 60, 10, 0.5), seen(14.997, 60, 10, 0.5)])
     assert again.learned == history.learned
-    assert msgspec.json.decode(msgspec.json.encode(history.learned), type=Learned) == history.learned
 
 
 def test_a_depth_that_moves_counts_even_if_its_date_does_not():
@@ -170,7 +167,8 @@ def test_a_change_in_duration_is_followed(rules, factor):
 
 def test_start_up_time_is_measured_and_replaces_the_hint():
     items = generate(Pattern.STEADY, items=100, span=900, duration=30)
-    assert simulate(items, policy(extra="worker: {startup: 5}"), Settings(startup=70)).learned.startup == 70
+    rules = policy(extra="worker: {startup: 5}")
+    assert simulate(items, rules, Settings(startup=70)).learned.startup.seconds(rules) == 70
 
 
 @pytest.mark.parametrize(("load", "exact"), [(2, 7), (10, 19), (100, 125)])

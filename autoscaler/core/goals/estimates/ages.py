@@ -1,6 +1,9 @@
 """When the waiting items arrived, taking them to leave the queue in the order in which they came."""
 
-MOST_COHORTS = 16
+from itertools import pairwise
+
+# The most cohorts that are kept: to plan with, and to report on.
+MANY, FEW = 16, 6
 _NOTHING = 1e-6
 
 Cohort = tuple[float, float]  # When some waiting items arrived, and how many they are.
@@ -15,7 +18,7 @@ def spread(depth: float, at: float, seconds: float) -> Cohorts:
     return tuple((at - seconds * (1 - (part + 0.5) / parts), depth / parts) for part in range(parts))
 
 
-def advance(cohorts: Cohorts, newest: Cohort, depth: float) -> Cohorts:
+def advance(cohorts: Cohorts, newest: Cohort, depth: float, most: int) -> Cohorts:
     """The last `depth` items to have arrived."""
     kept: list[Cohort] = []
     left = depth
@@ -29,9 +32,10 @@ def advance(cohorts: Cohorts, newest: Cohort, depth: float) -> Cohorts:
         at, count = kept.pop() if kept else (newest[0], 0.0)
         kept.append((at, count + left))
     kept.reverse()
-    while len(kept) > MOST_COHORTS:
+    while len(kept) > most:
         # Join the pair that misdates the fewest item-seconds.
-        i = min(range(len(kept) - 1), key=lambda i: (kept[i + 1][0] - kept[i][0]) * kept[i + 1][1])
+        errors = [(later - at) * count for (at, _), (later, count) in pairwise(kept)]
+        i = errors.index(min(errors))
         kept[i : i + 2] = [(kept[i][0], kept[i][1] + kept[i + 1][1])]
     return tuple(kept)
 

@@ -11,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from autoscaler.core.goals.estimates import ages
+from autoscaler.core.goals.estimates.startup import SAME_SAMPLE, Startup
 from autoscaler.core.goals.estimates.waiting import pods_with_an_item
 from autoscaler.core.model.observation import Observation
 from autoscaler.core.model.readings import ASSUMED_SAMPLE_AGE, Reading, whole
@@ -22,9 +23,9 @@ USUAL_HORIZON = 300.0
 # Seconds over which measurements fade.
 MEMORY = 150.0
 SHORT_MEMORY = 45.0
-ITEMS_REMEMBERED = 20
-# One scrape is dated a few milliseconds differently each time it is read.
-_SAME_SAMPLE = 0.5
+ITEMS_REMEMBERED = 60
+# For this long after the work begins, the items under way are a large part of the evidence.
+FIRST_ITEMS = 120.0
 
 
 class Flow(Struct, frozen=True, gc=False):
@@ -48,15 +49,19 @@ class Flow(Struct, frozen=True, gc=False):
     stalled_for: float = 0.0
     stalled_work: float = 0.0
     duration_before_stall: float | None = None
+    is_first: bool = True  # The work began under our eyes.
     starting_for: float = 0.0  # Items have waited, and pods have been bound, but none has run.
 
     @property
     def duration(self) -> float | None:
         """Seconds an item, by Little's law."""
-        if self.finished < 0.05 or not self.work:
+        if self.finished < 0.05:
             return None
+        if not self.work:  # No sample has caught an item in flight.
+            return self.period / (1 + self.finished) if self.finished >= 1 else None
         # Just after a start, many items are under way and few have had the time to finish.
-        return max(min(self.work / self.finished, 1.5 * self.busy_for), 0.001)
+        nearly_done = self.lagged_busy * max(1 - self.busy_for / FIRST_ITEMS, 0.0) * self.is_first
+        return max(min(self.work / (self.finished + nearly_done), 1.5 * self.busy_for), 0.001)
 
 
 # All that needs remembering of an empty queue whose goal plans with no rates. Thousands may share it.
@@ -78,6 +83,7 @@ def follow(
     flow: Flow | None,
     observation: Observation,
     duration: float | None,
+    startup: Startup,
     *,
     one_item: bool,
     plans: bool,
@@ -90,26 +96,28 @@ def follow(
         return EMPTY
     horizon = policy.goal.max_wait or USUAL_HORIZON
     if flow is None or queue.sampled_at < flow.at - horizon:  # Or the source's was set back.
-        return _first(policy, queue, observation, duration, horizon, one_item)
-    if queue.sampled_at < flow.at + _SAME_SAMPLE:
+        return _first(policy, queue, observation, duration, startup, one_item)
+    if queue.sampled_at < flow.at + SAME_SAMPLE:
         if queue.depth == flow.depth:
             return flow
         # A reading is dated by its oldest series, so the date can stand still while the depth moves.
-        queue = replace(queue, sampled_at=flow.at + _SAME_SAMPLE)
+        queue = replace(queue, sampled_at=flow.at + SAME_SAMPLE)
 
+    if not plans:
+        return _only_ages(flow, queue, observation, duration, startup, one_item)
     elapsed = queue.sampled_at - flow.at
     # Nobody looks at an idle queue until it changes, so what it holds now has only just come.
     step = elapsed if flow.depth or flow.busy else min(elapsed, max(flow.period, policy.interval))
-    window = _longest_window(policy)
+    window, memory = _longest_window(policy), max(horizon / 2, MEMORY)
     if one_item:
-        busy, done = _pods_between(observation, flow.at, queue.sampled_at)
+        busy, done = _pods_between(observation, flow.at, queue.sampled_at, startup)
         busy = pods_with_an_item(queue, busy)
         latest = (end for target in observation.targets for end in reversed(target.workers.finishes))
         work = _Work(done, any(end.succeeded and end.at > flow.at for end in latest))
     else:
         # Workers' own series vanish with them. Otherwise a failed query is no news.
         busy = queue.in_flight if queue.in_flight is not None else min(flow.busy, _slots(policy, observation))
-        work = _work_done(flow, queue.throughput, (flow.busy + busy) / 2, step, window, duration)
+        work = _work_done(flow, queue.throughput, (flow.busy + busy) / 2, step, window, memory, duration)
 
     arrived = queue.depth + busy - flow.depth - flow.busy + work.items
     owed = flow.early * math.exp(-step / (2 * window))
@@ -118,14 +126,17 @@ def follow(
     arrived = max(arrived - repaid, 0.0)
     rate = arrived / elapsed
     pods = [target.workers for target in observation.targets]
-    running = sum(workers.running_by(queue.sampled_at) for workers in pods)
+    # A pod that has had the time to load is expected to work.
+    due_by = max(startup.loaded_by, queue.sampled_at - startup.loading(policy))
+    running = sum(workers.running_by(min(due_by, queue.sampled_at)) for workers in pods)
     starting = not running and queue.depth > 0 and any(workers.starting for workers in pods)
     fewer = queue.depth + busy < flow.depth + flow.busy
     stalled = not work.progress and not fewer and queue.depth > 0 and running > 0
-    # Under a goal that does not plan, nobody looks at any queue until it changes.
-    period = min(step, 2 * flow.period if plans else flow.period) if flow.depth or flow.busy else flow.period
-    newest = (queue.sampled_at - (step if plans else period) / 2, arrived)
-    cohorts = _by_broker(ages.advance(flow.cohorts, newest, queue.depth), queue, flow.first_at)
+    period = min(step, 2 * flow.period) if flow.depth or flow.busy else flow.period
+    cohorts = ages.advance(
+        _redated(flow, period), (queue.sampled_at - step / 2, arrived), queue.depth, ages.MANY
+    )
+    cohorts = _by_broker(cohorts, queue, flow.first_at)
     return Flow(
         at=queue.sampled_at,
         depth=queue.depth,
@@ -133,7 +144,7 @@ def follow(
         period=period,
         cohorts=cohorts,
         first_at=flow.first_at if cohorts and cohorts[0][0] <= flow.first_at else -math.inf,
-        arrival_rate=rate + (flow.arrival_rate - rate) * math.exp(-elapsed / max(horizon / 2, MEMORY)),
+        arrival_rate=rate + (flow.arrival_rate - rate) * math.exp(-elapsed / memory),
         recent_rate=rate + (flow.recent_rate - rate) * math.exp(-elapsed / SHORT_MEMORY),
         # More than this was purged or has expired.
         early=min(early, busy + flow.busy + work.items / step * window),
@@ -141,6 +152,7 @@ def follow(
         finished=work.finished,
         lagged_busy=work.lagged_busy,
         busy_for=flow.busy_for + (step if busy or flow.busy else 0.0),
+        is_first=flow.is_first,
         stalled_for=flow.stalled_for + step if stalled else 0.0,
         stalled_work=flow.stalled_work + step * running if stalled else 0.0,
         starting_for=flow.starting_for + step if starting else 0.0,
@@ -159,7 +171,13 @@ class _Work(NamedTuple):
 
 
 def _work_done(
-    flow: Flow, throughput: float | None, busy: float, step: float, window: float, duration: float | None
+    flow: Flow,
+    throughput: float | None,
+    busy: float,
+    step: float,
+    window: float,
+    memory: float,
+    duration: float | None,
 ) -> _Work:
     """Of long-lived workers, `busy` on average."""
     if throughput is None:
@@ -170,7 +188,7 @@ def _work_done(
     # The throughput is an average over its window, so it has yet to show what added workers have done.
     unshown = (busy - lagged) * step / duration if duration and shown else 0.0
     # Evidence fades with time, but no faster than new evidence replaces it.
-    kept = math.exp(-min(step / max(MEMORY, 2 * (duration or 0)), max(shown, expected) / ITEMS_REMEMBERED))
+    kept = math.exp(-min(step / max(memory, 2 * (duration or 0)), max(shown, expected) / ITEMS_REMEMBERED))
     seconds, finished = flow.work * kept + lagged * step, flow.finished * kept + shown
     return _Work(max(shown + unshown, 0.0), shown > 0, seconds, finished, lagged)
 
@@ -180,13 +198,13 @@ def _first(
     queue: Reading,
     observation: Observation,
     duration: float | None,
-    horizon: float,
+    startup: Startup,
     one_item: bool,
 ) -> Flow:
     """After a restart the system may be in full swing: take it to have been steady."""
-    at = queue.sampled_at
+    at, horizon = queue.sampled_at, policy.goal.max_wait or USUAL_HORIZON
     busy = (
-        pods_with_an_item(queue, _pods_between(observation, at, at)[0])
+        pods_with_an_item(queue, _pods_between(observation, at, at, startup)[0])
         if one_item
         else queue.in_flight or 0.0
     )
@@ -208,7 +226,66 @@ def _first(
         finished=rate * window if measured else 0.0,
         lagged_busy=busy,
         busy_for=busy / rate if measured else 0.0,
+        is_first=not measured,
         duration_before_stall=busy / rate if measured else duration,
+    )
+
+
+def _only_ages(
+    flow: Flow,
+    queue: Reading,
+    observation: Observation,
+    duration: float | None,
+    startup: Startup,
+    one_item: bool,
+) -> Flow:
+    """It is done for every queue of a fleet, so it keeps little. Nobody looks at these until they change."""
+    step = queue.sampled_at - flow.at
+    period = min(step, flow.period) if flow.depth or flow.busy else flow.period
+    if one_item:
+        busy, done = _pods_between(observation, flow.at, queue.sampled_at, startup)
+        busy = pods_with_an_item(queue, busy)
+    else:
+        busy = queue.in_flight or 0.0
+        pace = busy / duration if queue.throughput is None and duration else queue.throughput or 0.0
+        done = pace * min(step, USUAL_HORIZON)
+    # What seemed to leave early in one sample, through noise, must not count as arriving in the next.
+    arrived = queue.depth + busy - flow.depth - flow.busy + done - flow.early
+    newest = (queue.sampled_at - period / 2, max(arrived, 0.0))
+    return replace(
+        flow,
+        at=queue.sampled_at,
+        depth=queue.depth,
+        busy=busy,
+        period=period,
+        cohorts=_by_broker(
+            ages.advance(_redated(flow, period), newest, queue.depth, ages.FEW), queue, flow.first_at
+        ),
+        early=min(max(-arrived, 0.0), busy + done),
+    )
+
+
+def _redated(flow: Flow, period: float) -> ages.Cohorts:
+    """The items that ended a lull may have been dated before the time between samples was known."""
+    if period < flow.period == ASSUMED_SAMPLE_AGE and len(flow.cohorts) == 1 and flow.first_at < flow.at:
+        return tuple((at + (flow.period - period) / 2, count) for at, count in flow.cohorts)
+    return flow.cohorts
+
+
+def just_before(total: Flow, items: float) -> Flow | None:
+    """A queue that is new in a total, as it was when still empty, with so many items' evidence."""
+    if total.at in (total.first_at, -math.inf):
+        return None
+    part = min(items / total.finished, 1.0) if total.finished else 0.0
+    work, finished = total.work * part, total.finished * part
+    return Flow(
+        total.at - total.period,
+        0.0,
+        0.0,
+        total.period,
+        work=work,
+        finished=finished,
+        busy_for=total.busy_for * bool(part),
     )
 
 
@@ -222,16 +299,19 @@ def _slots(policy: Policy, observation: Observation) -> int:
     return policy.worker.concurrency * sum(target.workers.running for target in observation.targets)
 
 
-def _pods_between(observation: Observation, start: float, end: float) -> tuple[float, float]:
-    """The pods that were running at `end`, and those that succeeded in the time up to it."""
+def _pods_between(
+    observation: Observation, start: float, end: float, startup: Startup
+) -> tuple[float, float]:
+    """The pods that had loaded and still ran at `end`, and those that succeeded in the time up to it."""
     running = succeeded = 0
+    loaded_by = startup.loaded_at(end)
     for target in (*observation.targets, *observation.departed):
-        running += target.workers.running_by(end)
+        running += target.workers.running_by(loaded_by)
         for finish in reversed(target.workers.finishes):
             if finish.at <= start:
                 break
             if finish.at <= end:
                 succeeded += finish.succeeded
-            elif finish.began is not None and finish.began <= end:
+            elif finish.began is not None and finish.began <= loaded_by:
                 running += 1
     return running, succeeded

@@ -9,12 +9,13 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from autoscaler.core.goals.estimates.startup import Startup
 from autoscaler.core.model.observation import Observation, Target, is_one_item
 from autoscaler.core.model.readings import Reading, each_reading, whole
 from autoscaler.core.model.workers import Workers
 from autoscaler.policy import Combine, Policy
 
-# From running to its first item. A slower worker says so by a readiness probe, or by `worker.startup`.
+# From running to its first item. A slower worker shows it, or says so by `worker.startup`.
 USUAL_WARM_UP = 20.0
 
 
@@ -30,8 +31,7 @@ class Holders(Struct, frozen=True, gc=False):
 NO_HOLDERS = Holders()
 
 
-def follow_holders(policy: Policy, holders: Holders, observation: Observation, startup: float) -> Holders:
-    """`startup` is as measured, from a pod's creation to running."""
+def follow_holders(policy: Policy, holders: Holders, observation: Observation, startup: Startup) -> Holders:
     queue = observation.queue
     if not isinstance(queue, Reading) or not any(t.observed.workers_exit for t in observation.targets):
         return holders
@@ -72,7 +72,7 @@ def items_held(holders: Holders, reading: Reading, targets: Sequence[Target]) ->
     return sum(_warm_pods(target, min(holders.warm_by, at), at) for target in targets) if reading.depth else 0
 
 
-def sample_is_behind(policy: Policy, observation: Observation, startup: float) -> bool:
+def sample_is_behind(policy: Policy, observation: Observation, startup: Startup) -> bool:
     """Whether a later sample would be set against the pods differently, though it read the same."""
     if not isinstance(observation.queue, Reading):
         return False
@@ -84,8 +84,8 @@ def sample_is_behind(policy: Policy, observation: Observation, startup: float) -
     )
 
 
-def _warm_up(policy: Policy, startup: float) -> float:
-    return max((policy.worker.startup or 0.0) - startup, USUAL_WARM_UP)
+def _warm_up(policy: Policy, startup: Startup) -> float:
+    return max(startup.loading(policy) if startup.boot.count else policy.worker.startup or 0.0, USUAL_WARM_UP)
 
 
 def _warm_pods(target: Target, warm_by: float, at: float) -> int:

@@ -33,7 +33,7 @@ class _PodSpan(NamedTuple):
 
 
 def pods_with_an_item(queue: Reading, running: float) -> float:
-    """While items wait, a pod without one is getting ready, and that is part of its turn."""
+    """While items wait, a pod without one is about to take one."""
     return running if queue.depth or queue.in_flight is None else min(running, queue.in_flight)
 
 
@@ -61,20 +61,28 @@ def _ended(wait: Wait, at: float) -> Wait:
     return Wait(wait.began, max(wait.until, at), False) if wait.goes_on else wait
 
 
-def working_since(waits: Sequence[Wait], observation: Observation) -> list[float]:
-    """When each running pod began its item."""
+def working_since(waits: Sequence[Wait], observation: Observation, loading: float) -> list[float]:
+    """When each running pod would have begun, had it not waited."""
     if not waits:
         return [began for target in observation.targets for began in target.workers.running_since]
     running = (pod for pod in _pods(waits, observation) if pod.end is None)
-    return [p.wait.until if p.wait else p.began for p in running if not (p.wait and p.wait.goes_on)]
+    return [
+        _net_start(p.wait, loading) if p.wait else p.began for p in running if not (p.wait and p.wait.goes_on)
+    ]
 
 
-def without_waits(runs: list[float], waits: Sequence[Wait], observation: Observation) -> list[float]:
-    """Those pods' run times, from when they were last seen waiting."""
+def _net_start(wait: Wait, loading: float) -> float:
+    return max(wait.until - loading, wait.began)
+
+
+def without_waits(
+    runs: list[float], waits: Sequence[Wait], observation: Observation, loading: float
+) -> list[float]:
+    """Those pods' run times, less what they waited once they had loaded."""
     runs = list(runs)
     for began, end, wait in _pods(waits, observation) if runs and waits else ():
         if end and wait and end.at - began in runs:
-            runs[runs.index(end.at - began)] = end.at - wait.until
+            runs[runs.index(end.at - began)] = end.at - _net_start(wait, loading)
     return runs
 
 
