@@ -7,12 +7,14 @@ import argparse
 import statistics
 import sys
 import time
+from itertools import groupby
 from pathlib import Path
 
 from autoscaler.policy import parse_policy
 from autoscaler.simulator import simulate, simulate_hpa
 from autoscaler.simulator.arrivals.patterns import Pattern, generate
 from tests.bench.goals_deadlines import EVIDENCE, run_job
+from tests.bench.goals_startups import CASES, Peers, compare, items_of
 from tests.bench.goals_waits import LONG_GRACE, POLICY, tune_hpa
 from tests.bench.workloads import NAMES, drifted, workload
 
@@ -53,6 +55,33 @@ def waits(options):
         )
         if ours.within_goal < 0.99 or ratio > 1.05:
             yield f"waits on {name}"
+
+
+def startups(options):
+    """Each row is the geometric mean of the five workloads, and the lowest share in time."""
+    columns = ("In time", "Over bound", "Peer in time", "Peer over bound", "Ours / peer")
+    table("Slow starts", "Start-up, maxWait", "Traces", "Workers", *columns)
+    peers = Peers(options.cache, options.variant)
+    for (startup, limit, trickle, kind), cases in groupby(CASES, key=lambda case: case.group):
+        rows = [
+            compare(case, items_of(options.traces, case.name, trickle, options.variant), peers)
+            for case in cases
+        ]
+        ours, over, theirs, their_over = zip(*rows, strict=True)
+        ratio, peer = statistics.geometric_mean(over), ["", "", ""]
+        if startup < limit:
+            their_ratio = statistics.geometric_mean(their_over)
+            peer = [f"{min(theirs):.2%}", f"{their_ratio:.3f}", f"{ratio / their_ratio:.3f}"]
+        row(
+            f"{startup}s, {limit}s",
+            "trickle" if trickle else "whole",
+            kind,
+            f"{min(ours):.2%}",
+            f"{ratio:.3f}",
+            *peer,
+        )
+        if startup < limit and min(ours) < 0.99:
+            yield f"waits with {kind} workers that start in {startup}s"
 
 
 def drift(options):
@@ -102,11 +131,12 @@ def speed(options):
 
 
 def main():
-    parts = {part.__name__: part for part in (waits, drift, deadlines, speed)}
+    parts = {part.__name__: part for part in (waits, startups, drift, deadlines, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("traces", type=Path, help="the folder of public traces")
     parser.add_argument("--only", choices=parts, action="append")
     parser.add_argument("--variant", type=int, default=0, choices=range(10), help="other slices and seeds")
+    parser.add_argument("--cache", type=Path, help="a folder that keeps the tuned peers' scores for startups")
     parser.add_argument("--jobs", type=int, default=200)
     options = parser.parse_args()
     try:

@@ -3,6 +3,7 @@
 import heapq
 import math
 import random
+import statistics
 from typing import NamedTuple
 
 from autoscaler.core.goals.estimates.learning import Learned
@@ -38,11 +39,19 @@ def _policy(seconds, hint=None):
     )
 
 
-def run_job(seed, evidence):
+def run_job(seed, evidence, measured=None):
+    """With `measured` durations, the items are drawn from those, scaled to the Job's mean."""
     rng = random.Random(seed)
     completions = round(50 * 100 ** rng.random())
     mean, sigma, slack = 30 * 20 ** rng.random(), rng.uniform(0.2, 0.8), rng.uniform(2, 10)
-    durations, earlier = ([log_normal(rng, mean, sigma) for _ in range(completions)] for _ in range(2))
+    scale = mean / statistics.fmean(measured) if measured else 0.0
+    durations, earlier = (
+        [
+            scale * rng.choice(measured) if measured else log_normal(rng, mean, sigma)
+            for _ in range(completions)
+        ]
+        for _ in range(2)
+    )
     deadline = slack * run_time(durations, MAX)
     lowest = next(
         parallelism

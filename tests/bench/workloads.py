@@ -59,3 +59,14 @@ def drifted(items, factor):
     """From halfway through, by time, items take `factor` times as long."""
     half = items[-1].arrival / 2
     return [item if item.arrival < half else Item(item.arrival, item.duration * factor) for item in items]
+
+
+def thinned(items, an_hour=30):
+    """A random sample of the items, which keeps their bursts and lulls."""
+    rng, share = random.Random(len(items)), an_hour * items[-1].arrival / 3600 / len(items)
+    return [item for item in items if rng.random() < share]
+
+
+def request_durations(folder: Path, name: str) -> list[float]:
+    """Of `code` or `conv`: they follow the requests' measured sizes, and are far from log-normal."""
+    return [item.duration for item in workload(folder, name)]
