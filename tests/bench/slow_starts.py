@@ -45,6 +45,7 @@ def scenarios(span, seed):
 
 def prepare(api, node, name, kind, speed):
     queue, launches = node.queue(name), kind == "CronJob"
+    time.sleep(2.1 * SCRAPE / speed)  # A rate needs two samples.
     node.run({"app": name}, queue, exit_when_empty=launches)
     policy = {
         "target": {"kind": kind, "name": name, **({"launch": True} if launches else {})},
@@ -134,9 +135,8 @@ async def measure(sandbox, node, api, options):
     for row in rows:
         print(f"| {' | '.join(row)} |")
     print("\nEach pair is live / simulated.")
-    print(
-        f"From scrape to write: {statistics.mean(delays):.2f} s on average, {max(delays):.2f} s at most, of {len(delays)}."
-    )
+    mean, most = statistics.mean(delays), max(delays)
+    print(f"From scrape to write: {mean:.2f} s on average and {most:.2f} s at most, of {len(delays)}.")
 
 
 def main():

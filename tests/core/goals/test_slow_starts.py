@@ -41,6 +41,17 @@ def test_a_burst_gets_the_few_workers_that_it_needs(target, arrival):
     assert result.learned.item_duration == pytest.approx(10, rel=0.15)
 
 
+def test_and_so_it_does_at_a_fifth_of_every_time():
+    rules = policy(
+        worker="lifetime: long-lived, startup: 18", queries="inFlight: b, throughput: 'rate(c[12s])'"
+    )
+    rules = rules.model_copy(
+        update={"interval": 1.0, "goal": rules.goal.model_copy(update={"max_wait": 60.0})}
+    )
+    scores = simulate([Item(4, 2)] * 60, rules, Settings(startup=18, loading=18, scrape=3)).scores
+    assert (scores.within_goal, scores.peak_workers <= 5) == (1, True)
+
+
 @pytest.mark.parametrize("hint", ["", ", startup: 30", ", startup: 90", ", startup: 200"])
 @pytest.mark.parametrize("lifetime", ["long-lived", "one-item"])
 def test_loading_is_learned_whatever_the_hint_and_is_no_part_of_an_item(lifetime, hint):

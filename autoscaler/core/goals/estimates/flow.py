@@ -20,6 +20,7 @@ from autoscaler.promql import first_window
 
 USUAL_RATE_WINDOW = 60.0
 USUAL_HORIZON = 300.0
+USUAL_TICKS_A_SAMPLE = 3
 # Seconds over which measurements fade.
 MEMORY = 150.0
 SHORT_MEMORY = 45.0
@@ -218,6 +219,7 @@ def _first(
         at,
         queue.depth,
         busy,
+        period=min(ASSUMED_SAMPLE_AGE, USUAL_TICKS_A_SAMPLE * policy.interval),
         cohorts=_by_broker(ages.spread(queue.depth, at, oldest), queue, at),
         first_at=at,
         arrival_rate=rate,
