@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 # The most cohorts that are kept: to plan with, and to report on.
-MANY, FEW = 16, 6
+MANY, FEW = 16, 10
 _NOTHING = 1e-6
 
 Cohort = tuple[float, float]  # When some waiting items arrived, and how many they are.
@@ -36,7 +36,9 @@ def advance(cohorts: Cohorts, newest: Cohort, depth: float, most: int) -> Cohort
         # Join the pair that misdates the fewest item-seconds.
         errors = [(later - at) * count for (at, _), (later, count) in pairwise(kept)]
         i = errors.index(min(errors))
-        kept[i : i + 2] = [(kept[i][0], kept[i][1] + kept[i + 1][1])]
+        at, count = kept[i][0], kept[i][1] + kept[i + 1][1]
+        # A plan errs towards older, and a report to neither side.
+        kept[i : i + 2] = [(at if most == MANY else at + errors[i] / count, count)]
     return tuple(kept)
 
 
