@@ -81,7 +81,7 @@ async def test_a_typo_and_a_restart_free_nothing_and_shrink_nobody_until_it_is_m
     assert await second.reason("b") == "BudgetWaiting"
     assert {event["reason"] for event in api.events("a")} & {"InvalidPolicy", "UnknownKind"}
     status = "\n".join(status_lines(msgspec.convert(await second.status(), Status), None, None))
-    assert told in status.partition("Budget problems:")[2]
+    assert told in status.partition("Faults")[2].partition("\n\n")[0]
 
     apply_policy(api, policy | {"budget": {"name": "gpus"}}, config_map="a")
     await eventually(lambda: api.parallelism("b"), equals=3)
