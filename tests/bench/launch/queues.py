@@ -57,11 +57,11 @@ def main():
     parser.add_argument("--queues", type=int, default=5000, help="default 5000")
     parser.add_argument("--busy", type=int, default=200, help="default 200")
     parser.add_argument("--max", type=int, default=100, help="default 100")
-    parser.add_argument("--item", type=float, default=20, help="mean seconds of an item (default 20)")
-    parser.add_argument("--warm-up", type=int, default=40, help="seconds (default 40)")
-    parser.add_argument("--window", type=int, default=60, help="seconds that are measured (default 60)")
+    parser.add_argument("--item", type=float, default=40, help="mean seconds of an item (default 40)")
+    parser.add_argument("--warm-up", type=int, default=30, help="seconds (default 30)")
+    parser.add_argument("--window", type=int, default=45, help="seconds that are measured (default 45)")
     options = parser.parse_args()
-    print("| Queues | Busy | Items done | Cores | MiB | Queries | Series |\n|---|---|---|---|---|---|---|")
+    print("| Queues | Busy | Items done | Cores | MiB | Requests | Series |\n|---|---|---|---|---|---|---|")
     for queues, busy in ((1, 1), (options.queues, options.busy)):
         with Sandbox(scrape_interval=5) as sandbox:
             print(asyncio.run(run(sandbox, queues, busy, options)), flush=True)

@@ -62,9 +62,8 @@ class JobsForEachQueue(LaunchedJobs):
         self._add_up(draft)
         level, useful = draft.count.level or 0, draft.workers
         draft.add(smoothing.limit_rate(max(useful, level), level, draft.history, self.policy, self.now))
-        if (
-            draft.stuck is not None and draft.stuck.reason is not Reason.PODS_FAILING
-        ):  # Those may be one queue's.
+        # Failing pods may be one queue's, and must not hold up the others.
+        if draft.stuck is not None and draft.stuck.reason is not Reason.PODS_FAILING:
             draft.add(capacity.stop_growth(draft))
         if pin is None:
             draft.add(limits.within_bounds(draft.workers, draft.bounds))
