@@ -7,7 +7,7 @@ from autoscaler.core.model.observation import JobFacts
 from autoscaler.core.model.reasons import Reason
 from autoscaler.core.plan import History
 from autoscaler.core.ways.gated.model import GatedPod, Gates
-from autoscaler.core.ways.gated.way import _spare_pods
+from autoscaler.core.ways.gated.way import spare_pods
 from autoscaler.core.ways.quota import READY_WITHIN
 from tests.support.deciding import START, Loop, job_target, policy_of, running
 
@@ -120,4 +120,4 @@ def test_the_timed_drain_spares_a_new_pod_that_kueue_may_be_about_to_release():
 def test_a_held_pod_is_not_spare_if_a_pod_that_we_open_is_newer():
     gates = Gates((GatedPod(1, "held", held=True), GatedPod(2, "released"), GatedPod(3, "newest", held=True)))
 
-    assert _spare_pods(gates, 1, 0) == 1
+    assert spare_pods(gates, 1, 0) == 1

@@ -157,7 +157,8 @@ come in waves; job/{MANUAL_JOB} has no policy. In another terminal, try:
   {program} report job/{MANAGED_JOB} --since 2m --prometheus-url {self._sandbox.prometheus_url}
   {program} scale job/{MANUAL_JOB} --replicas 5 --timeout 1m {kubeconfig}
 
-Scale it down again to see that refused. kubectl takes the same --kubeconfig.
+Scale it down again: with --timeout it drains, and without, it is refused.
+kubectl takes the same --kubeconfig.
 Metrics:     {url}/metrics
 Prometheus:  {self._sandbox.prometheus_url}
 Log:         {self._sandbox.processes.log("batch-autoscaler")}"""
