@@ -52,6 +52,7 @@ async def test_it_shows_targets_conditions_policy_problems_and_budgets(
         "3",
         "100",
         "-",
+        "timed",
         "BudgetShare",
     ]
     assert row(outcome.out, "deployment/blind")[2] == "-"
