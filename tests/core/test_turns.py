@@ -7,7 +7,8 @@ import pytest
 from msgspec.structs import replace
 
 from autoscaler.core.budget.allocation import BudgetRequest, allocate
-from autoscaler.core.budget.service import TURN, Standing, record_service
+from autoscaler.core.budget.service import TURN, Service, Standing, record_service
+from autoscaler.core.model.allotment import Allotment
 from tests.core.launch.customers import Customers, Tenants
 
 both = pytest.mark.parametrize("make", [Customers, Tenants])
@@ -54,6 +55,19 @@ def test_one_that_came_a_moment_before_the_others_makes_up_for_it_a_little_in_ea
     world = busy(make(scrape=1).put("first", 5000).run(1), 16).run(600)
     assert spread(world.done.values()) < 0.2
     assert world.longest_wait["first"] <= 22
+
+
+def test_one_that_has_waited_for_most_of_a_round_goes_before_one_that_is_a_little_further_behind():
+    request = BudgetRequest(12, 0, turn=0)
+    ran = Service(0, 0.0, 0.5, held_since=0, asked=None, is_new=False)
+    stopped = replace(request, standing=ran.standing(0, 10))
+    waits = record_service(ran, stopped, Allotment(0, 0, 0, exact=0.5), 10, is_scarce=True)
+    behind = replace(request, standing=Standing(ahead=-6, is_new=False))
+    granted = [
+        allocate(1, [replace(request, standing=waits.standing(0, now)), behind])[0].granted
+        for now in (24, 26)
+    ]
+    assert granted == [0, 1]
 
 
 @both

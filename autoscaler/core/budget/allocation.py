@@ -159,7 +159,7 @@ def _by_priority(
 
 
 def within_share(policy: Policy, draft: Draft, share: Allotment) -> Stage | None:
-    wanted, claim, risk = draft.workers, policy.budget, draft.history.risk
+    wanted, claim, risk = draft.workers, policy.budget, draft.history.risk if draft.workers else None
     if claim is None:
         return None
     raised = f"{risk.workers} have priority {claim.priority_when_at_risk} for the deadline" if risk else ""

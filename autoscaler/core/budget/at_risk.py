@@ -66,12 +66,12 @@ def weigh_risk(
 ) -> None:
     """Sets `history.risk`, or `can_yield_for`. `share` is the last that it was given."""
     target, risk = draft.target, draft.history.risk
-    if draft.deadline is None or draft.left_alone or not draft.workers or why_unsupported(policy, target):
+    if draft.deadline is None or draft.left_alone or why_unsupported(policy, target):
         risk = None
     elif share is None:
         if draft.history.is_inherited(now) and (held := min(draft.count.current, draft.workers)):
             risk = Risk(held)  # The last leader may have found it at risk.
-    elif counts_completions(policy, target) or whole(observation.queue):
+    elif draft.workers and (counts_completions(policy, target) or whole(observation.queue)):
         left = now.left_until(draft.deadline)
         allowed = max(draft.deadline - start_of(target, now.stamp + now.wall_offset), left)
         workers, margin = max(min(share.within_reach, draft.bounds.ceiling), 1), policy.goal.margin * allowed

@@ -9,7 +9,7 @@ from autoscaler.core.model.allotment import Allotment
 
 # The shortest turn of a party that has to be resized to give way, and how long any is waited for.
 TURN = 60.0
-# A newcomer goes ahead of all who have waited less than this beyond their turn. So no stream of newcomers
+# A newcomer goes this far ahead in the line, and so does one that is overdue. So no stream of newcomers
 # can starve the others.
 HEAD_START = 120.0
 _SLIGHT = 1e-6
@@ -22,6 +22,7 @@ class Standing(Struct, frozen=True, gc=False):
     held_for: float = 0.0  # Its odd place.
     is_slow: bool = False  # It has long been asked for a place, and none of its workers has ended.
     is_new: bool = True  # It has not had a place lately.
+    is_overdue: bool = False  # It has waited for most of a round.
 
 
 class Party(Struct, frozen=True, gc=False):
@@ -55,14 +56,14 @@ class Service(Struct, frozen=True, gc=False):
     # Place-seconds beyond even its odd place, taken while others waited, and the rate at which they grow.
     debt: float = 0.0
     debt_rate: float = 0.0
+    overdue_at: float = math.inf
 
     def standing(self, places: int, now: float) -> Standing:
         elapsed = now - self.at
         ahead = max(self.ahead - elapsed, 0.0) if self.rate is None else self.ahead + self.rate * elapsed
         is_slow = self.asked is not None and places > self.asked[1] and now >= self.asked[0] + TURN
-        return Standing(
-            ahead, 0.0 if self.held_since is None else now - self.held_since, is_slow, self.is_new
-        )
+        held_for = 0.0 if self.held_since is None else now - self.held_since
+        return Standing(ahead, held_for, is_slow, self.is_new, now >= self.overdue_at)
 
 
 def record_service(
@@ -83,7 +84,10 @@ def record_service(
     repaid = part / 2 if holds and debt else 0.0
     debt_rate = places - own - 1 - repaid if holds else 0.0
     ahead, rate = party.standing.ahead + share.drift, None if rate is None else rate + repaid
-    new = Service(now, ahead, rate, held_since, asked, is_new, debt, debt_rate)
+    overdue_at = old.overdue_at if old and part and not holds else math.inf
+    if old and old.held_since is not None and part and not holds and not party.turn:
+        overdue_at = now + (now - old.held_since) * (1 / part - 1 / 2)
+    new = Service(now, ahead, rate, held_since, asked, is_new, debt, debt_rate, overdue_at)
     if old is None:
         return None if rate is None and asked is None else new
     if share.drift or replace(old, at=now, ahead=ahead, debt=debt) != new:

@@ -201,7 +201,7 @@ def _lead(party: Party, exact: float) -> float:
     """The seconds without its odd place after which it would have had just its share."""
     part, standing = split(exact)[1], party.standing
     lead = standing.ahead / part if part else 0.0
-    return lead - HEAD_START if standing.is_new and not party.places else lead
+    return lead - HEAD_START if standing.is_overdue or (standing.is_new and not party.places) else lead
 
 
 def _turn(party: Party, exact: float) -> float:
