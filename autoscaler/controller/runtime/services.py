@@ -67,7 +67,7 @@ class Services:
     vital: Tasks  # If one of these fails, the process ends.
     chores: Tasks  # If one of these fails, the supervisor reports it.
     role: Role
-    auto_gate: AutoGate
+    auto_gate: AutoGate = field(default_factory=lambda: AutoGate(is_on=False))
     on_decision: DecisionHook | None = None
     lag_meters: dict[str, LagMeter] = field(default_factory=dict)  # Of each namespace with a policy.
     streams: dict[Hashable, RunningStream] = field(default_factory=dict)

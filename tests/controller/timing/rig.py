@@ -10,6 +10,7 @@ import msgspec
 
 from autoscaler import kube
 from autoscaler.controller.policies.config_maps import PolicyConfigMaps
+from autoscaler.controller.policies.stray_gates import StrayGates
 from autoscaler.controller.reconcile.budget import Budgets
 from autoscaler.controller.runtime.config_reloader import ConfigReloader
 from autoscaler.controller.runtime.services import Role, Services
@@ -67,7 +68,9 @@ class Rig:
             role,
         )
         self.budgets = Budgets(self.services)
-        self.config_maps = PolicyConfigMaps(self.services, self.budgets, lambda: None)
+        self.config_maps = PolicyConfigMaps(
+            self.services, self.budgets, StrayGates(self.services), lambda: None
+        )
         tasks.spawn(work.run(), "decide")
         try:
             yield self

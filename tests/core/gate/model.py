@@ -154,7 +154,7 @@ class Model:
 
     def steps(self, world):
         """Each thing that can happen next, as a description and the world after it."""
-        for cache in self.scenario.late:
+        for cache in sorted(self.scenario.late):
             if len(states := getattr(world, cache)) > 1:
                 yield f"{cache} advances", self._expectations_met(world._replace(**{cache: states[1:]}))
         yield from self._surroundings(world)
