@@ -7,7 +7,7 @@ import argparse
 import statistics
 import sys
 import time
-from itertools import groupby
+from itertools import groupby, product
 from pathlib import Path
 
 from autoscaler.policy import parse_policy
@@ -16,7 +16,7 @@ from autoscaler.simulator.arrivals.patterns import Pattern, generate
 from tests.bench.goals_deadlines import EVIDENCE, run_job
 from tests.bench.goals_startups import CASES, Peers, compare, items_of
 from tests.bench.goals_waits import LONG_GRACE, POLICY, tune_hpa
-from tests.bench.workloads import NAMES, drifted, workload
+from tests.bench.workloads import NAMES, drifted, request_durations, workload
 
 
 def row(*cells):
@@ -113,6 +113,26 @@ def deadlines(options):
             yield f"deadlines with {evidence}"
 
 
+def tails(options):
+    table(
+        "Deadlines on heavy tails",
+        "Durations",
+        "Evidence",
+        "On time",
+        "Peak / lowest: median",
+        "90th percentile",
+    )
+    seeds = range(options.variant * options.jobs, (options.variant + 1) * options.jobs)
+    for name, evidence in product(("code", "conv"), EVIDENCE[:2]):
+        durations = request_durations(options.traces, name)
+        outcomes = [run_job(seed, evidence, durations) for seed in seeds]
+        on_time, peaks = sum(each.on_time for each in outcomes), sorted(each.peak_ratio for each in outcomes)
+        median, high = statistics.median(peaks), peaks[int(0.9 * len(peaks))]
+        row(name, evidence, f"{on_time} of {len(seeds)}", f"{median:.2f}", f"{high:.2f}")
+        if on_time < 0.99 * len(seeds) or median > 1.3:
+            yield f"deadlines on {name}'s durations with {evidence}"
+
+
 def speed(options):
     table("A day with 100,000 items", "Target", "Goal", "CPU seconds")
     items = generate(Pattern.DAILY, items=100_000, span=86400, duration=30, seed=options.variant)
@@ -131,7 +151,7 @@ def speed(options):
 
 
 def main():
-    parts = {part.__name__: part for part in (waits, startups, drift, deadlines, speed)}
+    parts = {part.__name__: part for part in (waits, startups, drift, deadlines, tails, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("traces", type=Path, help="the folder of public traces")
     parser.add_argument("--only", choices=parts, action="append")

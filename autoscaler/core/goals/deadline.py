@@ -27,6 +27,8 @@ PLANNED_RISK = 0.002
 TOLERATED_RISK = 0.005
 # The part of the margin that bad luck may use up before workers are added.
 SPENDABLE_MARGIN = 0.5
+# Against that chance it grows to at most this many times the workers that it needs on average.
+MOST_INSURANCE = 1.5
 # Those chances are this much greater until a few runs show their spread, given a few waves to act on it.
 GUESSING = 60
 FEW_RUNS = 30
@@ -112,7 +114,8 @@ def _plan(
         on_average = work.workers_for(left - early, EVEN_ODDS, most, current)
         if work.seconds(on_average, risk) <= left:
             return on_average
-        return max(work.workers_for(left, risk, most, current), on_average)
+        insured = min(max(math.ceil(MOST_INSURANCE * on_average), current), most)
+        return max(work.workers_for(left, risk, insured, current), on_average)
 
     workers = needed(0.0)
     if workers <= current or not work.running:

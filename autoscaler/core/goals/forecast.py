@@ -3,6 +3,7 @@
 import math
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from autoscaler.core.goals.estimates.durations import Shape, age_groups, normal_quantile
 from autoscaler.core.goals.estimates.learning import Learned
@@ -60,13 +61,13 @@ class Work(Struct, frozen=True, gc=False):
 
     def workers_for(self, seconds: float, risk: float, ceiling: int, guess: int) -> int:
         """The fewest that take no longer, or `ceiling`."""
-        low, high = 1, ceiling
+        low, high, work = 1, ceiling, replace(self, longest=0.0)  # None can hurry a running item.
         # The answer is usually that of the last decision.
         probes = [guess - 1, guess]
         while low < high:
             probe = probes.pop() if probes else (low + high) // 2
             if low <= probe < high:
-                if self.seconds(probe, risk) <= seconds:
+                if work.seconds(probe, risk) <= seconds:
                     high = probe
                 else:
                     low = probe + 1

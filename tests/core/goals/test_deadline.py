@@ -14,7 +14,7 @@ from autoscaler.core.model.reasons import Reason
 from autoscaler.core.model.workers import Workers
 from autoscaler.core.plan import History
 from autoscaler.policy import Annotations, parse_policy
-from autoscaler.simulator import simulate
+from autoscaler.simulator import Item, simulate
 from autoscaler.simulator.arrivals.patterns import Pattern, generate
 from tests.support.deciding import JOB
 
@@ -149,3 +149,14 @@ def test_a_work_queue_job_is_sized_from_its_queue():
     result = simulate(generate(Pattern.BATCH, items=1000, span=1, duration=60), rules)
     assert 0.6 * 3600 < result.last_finish < 3600
     assert result.scores.peak_workers < 28
+
+
+@pytest.mark.parametrize("position", [20, 60, 150])
+def test_one_very_long_item_does_not_send_the_job_to_max(position):
+    items = [Item(0, 1500 if number == position else 50 + number % 20) for number in range(300)]
+    rules = parse_policy(
+        "target: {kind: Job, name: a}\ngoal: {finishWithin: 2h}\nworker: {itemDuration: 60}\nmax: 200"
+    )
+    scores = simulate(items, rules).scores
+    assert scores.within_goal == 1
+    assert scores.peak_workers <= 8  # 5 would do.

@@ -19,6 +19,10 @@ USUAL_VARIANCE_WEIGHT = 5.0
 SHIFT = 0.8
 RECENT = 16
 HINT_WEIGHT = 25.0
+# Real run times have outliers that no log-normal explains. A plan that believed them would go to its most.
+MOST_VARIANCE = 1.5
+OUTLIER = 5.0  # Times the mean.
+OUTLIER_SHIFT = 0.1  # The most that a longer one moves the mean.
 _GROUPS = 8
 _MOST_ROUNDS = 40
 
@@ -79,14 +83,19 @@ def add_runs(runs: Runs, lengths: Sequence[float], shape: Shape | None, running:
     for length in lengths:
         length = max(length, SHORTEST)
         count = min(count + 1, max(MEMORY, 4 * crowd))
-        mean += (length - mean) / count
-        square += (length * length - square) / count
+        counted = min(length, _longest_to_count(count, mean))
+        mean += (counted - mean) / count
+        square += (counted * counted - square) / count
         recent += (length - recent) / min(count, window / 2)
         if shape is not None and count > window:
             shift += (min(max(shape.deviations(length), -2.5), 2.5) - shift) / window
             if abs(shift) > SHIFT:
                 count, square, mean, shift = window / 2, square * (recent / mean) ** 2, recent, 0.0
     return Runs(count, mean, square, recent, shift, crowd)
+
+
+def _longest_to_count(count: float, mean: float) -> float:
+    return mean * max(OUTLIER, OUTLIER_SHIFT * count) if count > USUAL_VARIANCE_WEIGHT else math.inf
 
 
 def age_groups(running_since: Sequence[float], now: float) -> list[tuple[float, int]]:
@@ -105,13 +114,16 @@ def fit(
         return None
     count = runs.count
     shape = guess or Shape(max(hint or runs.mean, SHORTEST))
+    # The first runs to finish may be the quick few, so only a lone straggler is taken for an outlier.
+    if ages and ages[0][1] == 1:
+        ages = [(min(ages[0][0], _longest_to_count(count, runs.mean)), 1), *ages[1:]]
     for _ in range(_MOST_ROUNDS):
         pods, total, squares = count, count * runs.mean, count * runs.mean_square
         for age, size in ages:
             length, square = shape.beyond(age)
             pods, total, squares = pods + size, total + size * length, squares + size * square
         mean = max(total / pods if pods else hint or 0.0, SHORTEST)
-        seen = min(max(squares / pods / (mean * mean) - 1, 0.0), 100.0) if count else 0.0
+        seen = min(max(squares / pods / (mean * mean) - 1, 0.0), MOST_VARIANCE) if count else 0.0
         variance = (seen * count + USUAL_VARIANCE * USUAL_VARIANCE_WEIGHT) / (count + USUAL_VARIANCE_WEIGHT)
         weight = 0.0
         if hint is not None:
