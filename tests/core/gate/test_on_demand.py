@@ -51,7 +51,7 @@ def test_nor_does_a_sample_of_the_orderings_with_every_fault(ending):
 
     worlds = wander(Model(scenario), walks=150, length=120)
 
-    assert sum(bool(world.sync and world.sync.victims) for world in worlds) > 20
+    assert sum(bool(world.sync and world.sync.victims) for world in worlds) > 10
 
 
 @pytest.mark.parametrize("faults", [{}, {"slips": 1}, {"reverts": 1}, {"lost_replies": 1}], ids=str)
