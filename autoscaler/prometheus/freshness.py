@@ -44,7 +44,7 @@ class AgeCheck(NamedTuple):
         return Missing(Reason.STALE_DATA, f"{shown(self.selector.text)} has {lack} {self.max_age:g}s")
 
 
-def date_query(selector: SeriesSelector, *, by: str | None = None, by_pod: bool = False) -> str:
+def date_query(selector: SeriesSelector, *, by: str | None = None) -> str:
     """When the oldest of its series, or of those with each value of the label `by`, had its last sample."""
     text, window = selector
     # Without `and`, VictoriaMetrics goes on dating a series that has ended.
@@ -52,7 +52,6 @@ def date_query(selector: SeriesSelector, *, by: str | None = None, by_pod: bool 
     if window is not None:
         # A sample that its exporter dated minutes back is in sight only of an earlier moment.
         dates = f"({dates}) or max_over_time(timestamp({text}){window.removesuffix(']')}:1m])"
-    by = "pod" if by_pod else by
     return f"min({dates})" if by is None else f"min by ({by}) ({dates})"
 
 
