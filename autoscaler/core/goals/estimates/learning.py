@@ -112,7 +112,7 @@ def _follow_each(policy: Policy, learned: Learned, observation: Observation) -> 
 
 
 def borrowing(own: Learned, shared: Learned) -> Learned:
-    """The estimates for one of a template's many queues, helped out by those from all of its pods."""
+    """The estimates for one of a target's many queues, helped out by those from all of its pods."""
     if not own.runs.count and shared.runs.count:
         own = replace(own, runs=replace(shared.runs, count=min(shared.runs.count, BORROWED_RUNS)), shape=None)
     if own.flow is None and shared.flow is not None:
