@@ -94,6 +94,7 @@ async def test_a_run_with_a_failover_is_reported_as_the_ledger_has_it(sandbox, a
     held_at = time.time()
     await eventually(lambda: queues["render"].finished == 14, timeout=120)
     await eventually(lambda: all(pod.released for pod in ledger.pods_of(app="render")))
+    deleted_at = time.time()
     api.delete("cronjobs/render")
     await eventually(
         lambda: sandbox.prometheus.query('batch_autoscaler_reason{target_name="render"}'), equals=[]
@@ -139,7 +140,9 @@ async def test_a_run_with_a_failover_is_reported_as_the_ledger_has_it(sandbox, a
 
     past = await run("explain", "cronjob/render", "--at", stamp(held_at + 3), *where)
     print(past.out, past.err)
-    for said in ("(UTC)", "AtMax", "waiting", "4 -> ", "no policy holds it any more"):
+    for said in ("(UTC)", "AtMax", "waiting", "4 -> "):
         assert said in past.out
+    last = await run("explain", "cronjob/render", "--at", stamp(deleted_at - 1), *where)
+    assert "no policy holds it any more" in last.out
     never = await run("explain", "cronjob/render", "--at", stamp(began - 1), *where)
     assert (never.code, "nearest metrics" in never.err) == (1, True)

@@ -48,6 +48,7 @@ async def test_evicted_workers_are_counted_apart_and_never_braked_for(
     chart_account.allow_launching(api)
     controller = await controllers.start()
     gauges.set("depth", 1)
+    await gauges.visible()
     add_template(api, backoffLimit=0, **spec)
     launching(api, max=1)
 
@@ -59,6 +60,7 @@ async def test_evicted_workers_are_counted_apart_and_never_braked_for(
 
 async def test_a_jobs_evicted_pod_is_neither_failed_nor_interrupted(api, node, gauges, controller):
     gauges.set("depth", 1)
+    await gauges.visible()
     api.create(job("work", completions=10, podFailurePolicy=IGNORE))
     apply_policy(api, quick_policy("work", "depth"))
     await eventually(lambda: controller.metric("ready_workers"), equals=1)
@@ -75,6 +77,7 @@ async def test_the_config_pauses_every_target_without_a_restart(api, gauges, con
     controller = await controllers.start(config=config)
     api.create(deployment("web"))
     gauges.set("depth", 5)
+    await gauges.visible()
     apply_policy(api, quick_policy("web", "depth", kind="Deployment", mode="immediate"))
 
     def replicas():

@@ -15,9 +15,9 @@ def node(sandbox, namespace):
 
 
 @pytest.fixture
-def rig(api, node, controllers, chart_account, tmp_path):
+def rig(sandbox, api, node, controllers, chart_account, tmp_path):
     chart_account.allow_launching(api)
-    return Rig(api, node, controllers, tmp_path / "config.yaml")
+    return Rig(sandbox, api, node, controllers, tmp_path / "config.yaml")
 
 
 @pytest.fixture

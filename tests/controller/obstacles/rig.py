@@ -1,5 +1,7 @@
 """One target for each way of running workers, side by side, each on a queue of its own."""
 
+import asyncio
+
 import yaml
 
 from tests.support import cronjob, deployment, eventually, job
@@ -16,7 +18,8 @@ PRIVILEGED = {"hostNetwork": True}
 class Rig:
     """A target is named after its way, unless it is given a name."""
 
-    def __init__(self, api, node, controllers, config):
+    def __init__(self, sandbox, api, node, controllers, config):
+        self._prometheus = sandbox.prometheus
         self.api, self.node, self.controllers = api, node, controllers
         self.queues = {}
         self.controller = None
@@ -48,6 +51,7 @@ class Rig:
 
     async def start(self):
         """Returns once every target has had data."""
+        await asyncio.to_thread(self._prometheus.wait_for_scrape)  # Or the first reading is a Warning.
         settings = {"config": self._config} if self._config.exists() else {}
         self.controller = await self.controllers.start(**settings)
         for name in self.queues:
