@@ -54,12 +54,12 @@ def command(
 
 
 async def _find(client: "KubeClient", namespace: str | None) -> list["ObjectRef"]:
-    from autoscaler.controller.actions.ungating import has_gate
     from autoscaler.controller.kinds.job_facts import is_gated, is_labelled
+    from autoscaler.core.ways.gated.model import GATE
     from autoscaler.kube import JOBS, PODS, Job, ObjectRef, Pod
 
     pods = await client.list_all(PODS, Pod, namespace, field_selector="status.phase=Pending")
-    waiting = {owner.uid for pod in pods if has_gate(pod) and (owner := pod.metadata.controller)}
+    waiting = {owner.uid for pod in pods if pod.spec.has_gate(GATE) and (owner := pod.metadata.controller)}
     return [
         ObjectRef(JOBS, job.metadata.namespace, job.metadata.name, job.metadata.uid)
         for job in await client.list_all(JOBS, Job, namespace)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 
 from autoscaler.cli.history.moments import Moment
-from autoscaler.cli.history.store import BY_TARGET, Scope, Store, TargetKey, together
+from autoscaler.cli.history.store import Scope, Store, TargetKey, together
 from autoscaler.cli.report.figures import Report
 from autoscaler.cli.text import can_print, number
 from autoscaler.core.goals.wording import span
@@ -24,7 +24,7 @@ async def read_chart(store: Store, report: Report, key: TargetKey, width: int | 
     scope, period = Scope(*key), report.end - report.start
     count = max(min((width or 80) - _MARGIN - 1, _MOST_COLUMNS), 10)
     step = max(period / count / _POINTS, min(1, period / count / 2))
-    queries = {name: f"max by ({BY_TARGET}) ({scope.series(metric)})" for name, metric in _METRICS.items()}
+    queries = {name: scope.once(metric) for name, metric in _METRICS.items()}
     found = await together(
         {name: store.between(q, report.start, report.end, step) for name, q in queries.items()}
     )

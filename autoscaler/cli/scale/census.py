@@ -44,7 +44,7 @@ async def take_census(client: KubeClient, namespace: str, size: Size) -> Census:
         and pod.metadata.uid not in job.status.uncounted_terminated_pods.succeeded
         for pod in live
     )
-    gated = sum(any(gate.name == GATE for gate in pod.spec.scheduling_gates) for pod in active)
+    gated = sum(pod.spec.has_gate(GATE) for pod in active)
     return Census(len(active), started, ready, uncounted, gated=gated)
 
 

@@ -20,7 +20,7 @@ from autoscaler.kube import (
     remove_gate,
 )
 
-_UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+UNFINISHED_PODS = "status.phase!=Succeeded,status.phase!=Failed"
 _POLL, _CAUGHT_UP_WITHIN = 0.01, 10.0
 
 
@@ -65,7 +65,7 @@ async def recount(services: Services, workload: Workload, *, thorough: bool) -> 
         KubeObject,
         workload.ref.namespace,
         label_selector=workload.pod_selector,
-        field_selector=None if thorough else _UNFINISHED,
+        field_selector=None if thorough else UNFINISHED_PODS,
         metadata_only=True,
     )
     owned = [

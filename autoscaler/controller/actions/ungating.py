@@ -3,6 +3,7 @@
 import asyncio
 
 from autoscaler import kube
+from autoscaler.controller.actions.gates import UNFINISHED_PODS
 from autoscaler.controller.actions.pod_refusals import explain_refusal
 from autoscaler.controller.kinds.job_facts import is_gated, is_labelled
 from autoscaler.controller.runtime.clock import Clock
@@ -11,7 +12,6 @@ from autoscaler.core.ways.gated_on_demand.label import LABEL, LENT_UNTIL, TAKES_
 from autoscaler.kube import PODS, Discovery, Guard, JobResizer, KubeClient, ObjectRef, Size
 
 _POLICIES = "mutatingadmissionpolicies.admissionregistration.k8s.io"
-_UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 _POLL = 0.2
 # With no Job controller at work, no answer comes and no pod is deleted either.
 _ANSWERED_WITHIN = 15.0
@@ -50,7 +50,9 @@ async def ungate(
                 if is_labelled(size.job.metadata.labels):
                     await resizer.label(job, {LABEL: None}, guard=guard)
                 unlabelled_at = clock.now()
-            shut = [] if is_gated(size.job) else [pod.metadata.name for pod in pods if has_gate(pod)]
+            shut = (
+                [] if is_gated(size.job) else [pod.metadata.name for pod in pods if pod.spec.has_gate(GATE)]
+            )
             await asyncio.gather(*(_open(client, job, name, guard) for name in shut))
             opened.update(shut)
             if not shut and clock.now() > unlabelled_at + TAKES_EFFECT_WITHIN:
@@ -63,14 +65,10 @@ async def ungate(
 
 async def _unfinished_pods(client: KubeClient, job: ObjectRef, size: Size) -> list[kube.Pod]:
     pods = await client.list_all(
-        PODS, kube.Pod, job.namespace, label_selector=size.selector, field_selector=_UNFINISHED
+        PODS, kube.Pod, job.namespace, label_selector=size.selector, field_selector=UNFINISHED_PODS
     )
     living = (pod for pod in pods if pod.metadata.deletion_timestamp is None)
     return [pod for pod in living if (owner := pod.metadata.controller) and owner.uid == size.uid]
-
-
-def has_gate(pod: kube.Pod) -> bool:
-    return any(gate.name == GATE for gate in pod.spec.scheduling_gates)
 
 
 async def _open(client: KubeClient, job: ObjectRef, pod: str, guard: Guard | None) -> None:

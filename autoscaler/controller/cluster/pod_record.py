@@ -72,7 +72,7 @@ def record_of(
         running_since = when(None, status.started_at or status.start_time)
     scheduled = status.condition("PodScheduled") if stage is PodStage.UNSCHEDULED else None
     owner, created = metadata.controller, metadata.creation_timestamp
-    gated = any(gate.name == GATE for gate in pod.spec.scheduling_gates)
+    gated = pod.spec.has_gate(GATE)
     held = len(pod.spec.scheduling_gates) > gated
     is_let_through = old is not None and (old.gated or old.held) and not (gated or held)
     tracked = TRACKING_FINALIZER in metadata.finalizers

@@ -94,4 +94,4 @@ def _manager(job: kube.Job) -> str | None:
 
 
 def _has_gate(job: kube.Job, name: str) -> bool:
-    return any(gate.name == name for gate in job.spec.template.spec.scheduling_gates)
+    return job.spec.template.spec.has_gate(name)

@@ -91,6 +91,6 @@ def _problem(template: JobTemplate) -> str | None:
             return f"{field}.{name} is {value}, but each Job is one worker; remove it"
     if spec.suspend and KUEUE_QUEUE not in template.metadata.get("labels", {}):
         return f"{field}.suspend would keep every Job from starting; set the CronJob's own spec.suspend"
-    if any(gate.name == GATE for gate in spec.template.spec.scheduling_gates):
+    if spec.template.spec.has_gate(GATE):
         return f"the scheduling gate {GATE} is for Jobs that are resized, and would never open; remove it"
     return None

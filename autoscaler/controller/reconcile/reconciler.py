@@ -21,9 +21,8 @@ from autoscaler.policy import Policy
 # A queue of thousands rests between passes, so that its pods' events cannot take the whole core.
 _MANY_TARGETS = 20
 _REST_PER_TARGET = 0.0005
-_LONGEST_REST_FOR_QUEUES = (
-    1.0  # Those of `queue.each` count as targets, but their places stand empty meanwhile.
-)
+# Those of `queue.each` count as targets, but their places stand empty meanwhile.
+_LONGEST_REST_FOR_QUEUES = 1.0
 
 
 class QueueMemory(NamedTuple):

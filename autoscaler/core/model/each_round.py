@@ -7,7 +7,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from autoscaler.core.model.readings import ASSUMED_SAMPLE_AGE, Index, Missing, QueryRound, Reading, quoted
+from autoscaler.core.model.readings import (
+    ASSUMED_SAMPLE_AGE,
+    Index,
+    Missing,
+    QueryRound,
+    Reading,
+    oldest_of,
+    quoted,
+)
 from autoscaler.core.model.reasons import Reason
 from autoscaler.policy import OnMissingSeries, QueueSpec
 
@@ -68,7 +76,7 @@ class EachRound(QueryRound):
             self._total(self._in_flight, [each.in_flight for each in readings]),
             self._total(self._throughput, [each.throughput for each in readings]),
             gap=next(iter(gaps), None),
-            oldest_age=None if not ages or None in ages else max(filter(None, ages), default=0.0),
+            oldest_age=oldest_of(ages),
             busy_queues=busy,
             empty_queues=frozenset(filter(None, names - with_work)),
         )

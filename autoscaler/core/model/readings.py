@@ -67,6 +67,11 @@ class Reading(Struct, frozen=True, gc=False, tag=True):
 Parts = tuple[tuple[str, Reading | Missing], ...]
 
 
+def oldest_of(ages: Sequence[float | None]) -> float | None:
+    """Of several queues' oldest items. It is unknown if that of any is."""
+    return None if not ages or None in ages else max(filter(None, ages), default=0.0)
+
+
 def combined(parts: Parts) -> Reading | Missing:
     """Several queues as one, as old as the oldest. A queue without data is a gap in it."""
     known = [part for _, part in parts if isinstance(part, Reading)]
@@ -90,7 +95,7 @@ def combined(parts: Parts) -> Reading | Missing:
         total([part.throughput for part in known]),
         gap=gap,
         parts=parts,
-        oldest_age=None if absent or not ages or None in ages else max(filter(None, ages), default=0.0),
+        oldest_age=None if absent else oldest_of(ages),
     )
 
 

@@ -99,6 +99,9 @@ class PodSpec(Narrow, frozen=True):
     node_name: str = ""
     scheduling_gates: tuple[SchedulingGate, ...] = ()
 
+    def has_gate(self, name: str) -> bool:
+        return any(gate.name == name for gate in self.scheduling_gates)
+
 
 class Resources(Narrow, frozen=True):
     """What a container or a pod requests, as quantities. The API server fills in those that have a limit."""

@@ -188,11 +188,10 @@ class GatedJob(ResizedJob):
         return decision.desired if decision.share is None else min(decision.desired, decision.share.granted)
 
     def _lower(self, decision: Decision, opening: int) -> list[Action]:
-        is_due = (
-            self._is_at_leisure()
-            and (size := self._lowest_size(decision.desired, opening)) < self.target.size
-        )
-        return [self._set_parallelism(decision, size)] if is_due else []
+        if not self._is_at_leisure():
+            return []
+        size = self._lowest_size(decision.desired, opening)
+        return [self._set_parallelism(decision, size)] if size < self.target.size else []
 
     def _set_parallelism(self, decision: Decision, size: int) -> GatedResize:
         removes = max(self.target.size - size, 0)

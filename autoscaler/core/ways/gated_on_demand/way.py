@@ -52,9 +52,9 @@ class GatedOnDemand(Way):
         memory = memory or _NOTHING
         self._seen, self._label = seen, follow_label(memory.label, seen, now)
         self._is_lent = seen.lent_until is not None and now.left_until(seen.lent_until) > 0
-        self._obstacle = seen.obstacle or ("target.elastic is set" if policy.target.elastic else None)
-        self._is_ours = policy.mode is Mode.DRAIN and not policy.dry_run and self._obstacle is None
-        self._no_gate = self._obstacle or why_no_gate(self._label)
+        obstacle = seen.obstacle or ("target.elastic is set" if policy.target.elastic else None)
+        self._is_ours = policy.mode is Mode.DRAIN and not policy.dry_run and obstacle is None
+        self._no_gate = obstacle or why_no_gate(self._label)
         self._is_needed, self._still = False, memory.still
         scene, drain, failed_at = (policy, observation, target, now), memory.drain, self._label.failed_at
         self._drain: ResizedJob
@@ -129,10 +129,8 @@ class GatedOnDemand(Way):
         takes_off &= self.observation.on_tick or not self._is_ours
         actions = drain.actions(decision)
         if takes_off and not actions:
-            self._label, actions = (
-                replace(self._label, is_on=False, since=None),
-                [SetLabel(decision, on=False)],
-            )
+            self._label = replace(self._label, is_on=False, since=None)
+            actions = [SetLabel(decision, on=False)]
         self._remember(drain.memory)
         return actions
 
