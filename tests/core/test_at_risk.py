@@ -14,6 +14,9 @@ from autoscaler.core.model.observation import JobFacts, Observation
 from autoscaler.core.model.reasons import Reason
 from autoscaler.core.model.workers import Workers
 from autoscaler.core.plan import History
+from autoscaler.core.ways.gated.model import Gates
+from autoscaler.core.ways.gated_on_demand.label import Gateable, SetLabel
+from autoscaler.core.ways.timed.model import Timing
 from autoscaler.policy import Annotations, parse_config
 from tests.support.deciding import START, job_target, policy_of
 
@@ -129,6 +132,20 @@ def test_workers_that_the_deadline_does_not_need_keep_the_low_priority():
     night = Night(50, worker={"itemDuration": 60}, min=LIMIT, urgent_duration=3000).run()
     assert night.took <= ALLOWED
     assert max(night.running) == max(night.raised) < LIMIT
+
+
+@pytest.mark.parametrize(("limit", "is_gated"), [(LIMIT, False), (2, True)])
+def test_the_higher_priority_alone_is_no_reason_to_gate_a_job(limit, is_gated):
+    """With the label, it would start no pod while the controller is down."""
+    policy = Night(0, max=4, worker={"itemDuration": 60, "startup": 1}).policy
+    seen = Gateable(Timing(), Gates(others=4))
+    target = job_target(4, started=4, observed=seen, job=JobFacts(1000, 0, started_at=START))
+    plan = decide(policy, Observation(None, (target,)), History(), START, Ledger(limit, {}))
+    plan = decide(
+        policy, Observation(None, (target,)), plan.history, START + STEP, Ledger(limit, plan.accounts)
+    )
+    assert plan.history.targets["work"].risk.workers == 4
+    assert any(isinstance(action, SetLabel) for action in plan.actions) == is_gated
 
 
 @pytest.mark.parametrize(("at_risk", "refused"), [(3, []), (4, ["budget.priorityWhenAtRisk"])])

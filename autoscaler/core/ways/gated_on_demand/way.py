@@ -160,5 +160,7 @@ def _may_be_held_back(draft: Draft) -> bool:
     size, cap, share = draft.target.size, draft.bounds.cap, draft.share
     if draft.workers < (size if cap is None else min(size, cap)):
         return True
-    is_contended = share is not None and (share.recalled or draft.stages[-1].step is Step.BUDGET)
+    last = draft.stages[-1]
+    goes_short = last.step is Step.BUDGET and last.reason is not Reason.PRIORITY_RAISED
+    is_contended = share is not None and (share.recalled or goes_short)
     return draft.workers > 0 and (draft.items_may_run_out or is_contended)
