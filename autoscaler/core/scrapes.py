@@ -17,6 +17,8 @@ LONGEST_PERIOD = 300.0
 FIRST_PAUSE, LONGEST_PAUSE = 60.0, 600.0
 # A restarted exporter has a new phase. This many surprises in quick succession mean that there is none.
 SURPRISES = 3
+# Between two queries' first checks. Learning a phase doubles a query's cost, so a fleet does it bit by bit.
+STAGGER = 0.5
 
 
 class Beat(NamedTuple):
@@ -35,6 +37,17 @@ def step_for(period: float, interval: float) -> float | None:
     return period / math.ceil(period / interval)
 
 
+class FirstChecks:
+    """When each of a controller's queries may first ask for dates."""
+
+    def __init__(self) -> None:
+        self._last = -math.inf
+
+    def book(self, earliest: float) -> float:
+        self._last = min(max(self._last + STAGGER, earliest), earliest + LONGEST_PAUSE)
+        return self._last
+
+
 class ScrapeFollower:
     """What the dates of one query's samples have shown. Times are the observer's."""
 
@@ -46,6 +59,7 @@ class ScrapeFollower:
         "_margin",
         "_pause",
         "_period",
+        "_rests_until",
         "_stamp",
         "_surprises",
         "beat",
@@ -57,6 +71,7 @@ class ScrapeFollower:
         self._check_at, self._pause = first_check, FIRST_PAUSE
         self._margin = LEAST_MARGIN
         self._period: float | None = None
+        self._rests_until = -math.inf  # Even dates that cost nothing are ignored until then.
         # The last sample's date, and the first and the last tick that asked for it.
         self._stamp = self._found_at = self._asked_at = -math.inf
         self._surprises = 0.0
@@ -66,7 +81,7 @@ class ScrapeFollower:
 
     def note(self, asked_at: float, age: float | None) -> None:
         """Take in the age of the sample that a tick found, or that it could not be dated."""
-        if self._period is None and asked_at < self._check_at:
+        if asked_at < self._rests_until:
             return
         if age is None or age > LONGEST_PERIOD:
             if asked_at >= self._check_at:
@@ -113,7 +128,8 @@ class ScrapeFollower:
 
     def _rest(self, now: float) -> None:
         self.beat, self._period, self._margin = None, None, LEAST_MARGIN
-        self._check_at, self._surprises = now + self._next_pause(), SURPRISES - 1
+        self._check_at = self._rests_until = now + self._next_pause()
+        self._surprises = SURPRISES - 1
 
     def _next_pause(self) -> float:
         pause, self._pause = self._pause, min(2 * self._pause, LONGEST_PAUSE)

@@ -3,11 +3,12 @@
 import math
 import random
 import statistics
+from collections import Counter
 from itertools import pairwise
 
 import pytest
 
-from autoscaler.core.scrapes import Beat, ScrapeFollower
+from autoscaler.core.scrapes import LONGEST_PAUSE, Beat, FirstChecks, ScrapeFollower
 
 HOUR = 3600
 
@@ -16,9 +17,9 @@ def scraped(period, phase=3.3, takes=0.02):
     return lambda now: (now - phase - takes) // period * period + phase
 
 
-def run(newest, *, interval=5.0, always_dated=False):
+def run(newest, *, interval=5.0, always_dated=False, first_check=0.0):
     """Each tick's time, the date of the sample that it found, and whether it asked for that date."""
-    follower, own, chance = ScrapeFollower(interval, 0.0), Beat(interval, 1.0), random.Random(1)
+    follower, own, chance = ScrapeFollower(interval, first_check), Beat(interval, 1.0), random.Random(1)
     ticks, now = [], 1.0
 
     def after(beat):
@@ -54,6 +55,30 @@ def test_at_the_usual_scrape_there_are_no_more_ticks_and_few_ask_for_a_date(alwa
     ticks = run(scraped(15), always_dated=always_dated)
     assert len(ticks) <= HOUR / 5 + 1
     assert always_dated or sum(dated for _, _, dated in ticks) < 20
+
+
+@pytest.mark.parametrize("period", [15, 0.53])
+def test_a_fleet_never_dates_many_of_its_queries_at_once(period):
+    checks = FirstChecks()
+    fleet = [run(scraped(period), first_check=checks.book(2.5)) for _ in range(1000)]
+    dates = Counter(at // 30 for ticks in fleet for at, _, dated in ticks if dated)
+    assert max(dates.values()) < len(fleet) * 30 / 5 / 3
+    assert period < 5 or max(delays(fleet[-1], since=LONGEST_PAUSE)) < 0.5
+
+
+def test_no_number_of_policies_keeps_another_waiting_for_long():
+    checks = FirstChecks()
+    assert max(checks.book(0.0) for _ in range(10_000)) == LONGEST_PAUSE
+    assert checks.book(HOUR) == HOUR
+
+
+def test_dates_that_cost_nothing_are_used_before_the_first_check():
+    assert max(delays(run(scraped(15), always_dated=True, first_check=HOUR), since=60)) < 0.5
+
+
+def test_a_series_that_appears_late_is_followed_from_then_on():
+    ticks = run(lambda now: scraped(15)(now) if now > 1000 else -1000.0, always_dated=True)
+    assert max(delays(ticks, since=1060)) < 0.5
 
 
 @pytest.mark.parametrize("takes", [0.5, 1.2])

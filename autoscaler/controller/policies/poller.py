@@ -55,12 +55,14 @@ class _TickFacts(NamedTuple):
     queues: dict[str, QueueSpec]  # By their fields.
     cost: float
     always_dated: bool
+    followed: tuple[str, str, float] | None = None  # The source, query and interval that the beat rests on.
 
     @classmethod
     def of(cls, policy: Policy) -> "_TickFacts":
         cost = sum(cost_of_reading(queue, is_new=False) for queue in policy.all_queues)
         always_dated = any(goal.max_wait for goal in policy.goals) or policy.mode is Mode.IDLE
-        return cls(policy.queue_fields(), cost, always_dated)
+        followed = next(((queue.source, queue.depth, policy.interval) for queue in policy.all_queues), None)
+        return cls(policy.queue_fields(), cost, always_dated, followed)
 
 
 class Poller:
@@ -101,17 +103,20 @@ class Poller:
             self.ticker.stop()
             return
         if not self.ticker.is_running:  # An edit of the policy stops it.
-            self._facts = _TickFacts.of(policy)
+            before, self._facts = self._facts, _TickFacts.of(policy)
+            if self._facts.followed is None:
+                self._scrapes.beat = None
+            elif self._facts.followed != before.followed:
+                services = self._active.services
+                # The first round has enough to do.
+                first_check = services.first_checks.book(services.clock.now() + policy.interval / 2)
+                self._scrapes = ScrapeFollower(policy.interval, first_check)
             # A namespace's queries go together, and so do a budget's.
             together = self._namespace if budget is None else budget.name
             self._own_beat = Beat(
                 policy.interval, zlib.crc32(together.encode()) % _PHASES / _PHASES * policy.interval
             )
-            # The first round has enough to do.
-            self._scrapes = ScrapeFollower(
-                policy.interval, self._active.services.clock.now() + policy.interval / 2
-            )
-            self.ticker.start(*self._own_beat)
+            self.ticker.start(*self._scrapes.beat or self._own_beat)
         for reconciler in self.reconcilers.values():
             reconciler.enqueue(urgent=False)
 

@@ -11,6 +11,7 @@ from autoscaler.controller.runtime.supervisor import Supervisor, Tasks, Timer
 from autoscaler.controller.runtime.work_queue import WorkQueue
 from autoscaler.core.model.observation import Observation
 from autoscaler.core.plan import History, Plan
+from autoscaler.core.scrapes import FirstChecks
 from autoscaler.core.ways.timed.lag import LagMeter
 from autoscaler.kube import CachedDiscovery, EventRecorder, KubeClient, SharedStream
 from autoscaler.policy import Policy
@@ -70,6 +71,7 @@ class Services:
     auto_gate: AutoGate = field(default_factory=lambda: AutoGate(is_on=False))
     on_decision: DecisionHook | None = None
     lag_meters: dict[str, LagMeter] = field(default_factory=dict)  # Of each namespace with a policy.
+    first_checks: FirstChecks = field(default_factory=FirstChecks)
     streams: dict[Hashable, RunningStream] = field(default_factory=dict)
 
     def lag_in(self, namespace: str) -> float:
