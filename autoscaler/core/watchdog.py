@@ -48,7 +48,7 @@ def watch_progress(policy: Policy, draft: Draft, wanted: int, start_limit: float
         draft.history = replace(history, stalled_since=since)
     is_on_its_way = workers.active + workers.held > workers.running
     patience = PATIENCE + (start_limit if is_on_its_way or not wanted else 0.0)
-    patience += 0.0 if turned_at is None else TURN
+    patience += TURN if turned_at is not None and draft.share and draft.share.awaits_turn else 0.0
     patience += draft.share.handover if draft.share and history.risk else 0.0
     if not now.reached(since + patience):
         return

@@ -4,11 +4,16 @@ import pytest
 from msgspec.structs import replace
 
 from autoscaler.core import watchdog
+from autoscaler.core.budget.allocation import BudgetRequest
+from autoscaler.core.budget.ledger import Account, Ledger
+from autoscaler.core.budget.service import TURN
+from autoscaler.core.decide import decide
 from autoscaler.core.demand import stuck_pods
-from autoscaler.core.model.observation import JobFacts, JobPhase, Pending, Target
+from autoscaler.core.model.observation import JobFacts, JobPhase, Observation, Pending, Target
 from autoscaler.core.model.readings import Reading
 from autoscaler.core.model.reasons import Reason
 from autoscaler.core.model.workers import ContainerExit, PodFacts, PodStage, Workers
+from autoscaler.core.plan import History
 from autoscaler.core.ways.launched.model import Template, WorkerJob
 from tests.support.deciding import START, Loop, job_target, policy_of
 
@@ -61,6 +66,20 @@ def test_a_slow_starter_has_three_times_its_hint():
 def test_a_job_at_max_is_not_stalled():
     loop = Loop(policy_of(max=1), job_with(BUSY))
     assert [warnings_after(loop, s, 50) for s in (0, 86400)] == [set(), set()]
+
+
+def test_a_turn_that_comes_after_a_long_wait_is_a_stall_only_if_no_worker_follows():
+    policy, history = policy_of(queue=QUERIES, budget={"name": "pool"}), History()
+    accounts, stalls = {"other": Account(BudgetRequest(12, 1, turn=TURN))}, []
+    for second in range(0, 200, 5):
+        if second == 90:
+            accounts["other"] = replace(accounts["other"], request=BudgetRequest(12, 0, turn=TURN))
+        now = START + second
+        observation = Observation(Reading(50, now, now, 0), (job_target(int(second > 90)),))
+        plan = decide(policy, observation, history, now, Ledger(1, accounts))
+        history, accounts = plan.history, accounts | plan.accounts
+        stalls += [second for each in plan.decisions[0].conditions if each.reason is Reason.STALLED]
+    assert stalls[0] == 90 + watchdog.PATIENCE
 
 
 def test_the_wait_for_a_new_node_is_no_part_of_a_start():

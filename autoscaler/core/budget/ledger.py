@@ -86,7 +86,7 @@ def open_accounts(
             recalled=is_awaited and share.entitled < account.request.places,
             exact=0.0,  # These have gone into its service, and change too often to wake it for.
             drift=0.0,
-            turned_at=turned_at if share.awaits_turn else None,
+            turned_at=turned_at if share.awaits_turn else (service.held_since if service else None),
         )
         if account.is_stale or (account.share, account.service) != (share, service):
             changed[uid] = replace(account, share=share, shared_for=account.request, service=service)
