@@ -173,6 +173,13 @@ def keeps_label(expression: str, label: str) -> bool:
     return bool(kept) and all(kept)
 
 
+def drops_label(expression: str, label: str) -> bool:
+    """Whether it surely does: it begins with an aggregation, and nothing in it brings the label back."""
+    texts = [text.strip("\"'`") for _, text in terms(expression)]
+    aggregates = bool(texts) and texts[0].lower() in _AGGREGATIONS
+    return aggregates and label not in texts and not keeps_label(expression, label)
+
+
 def selectors(expression: str) -> Iterator[SeriesSelector]:
     """Those that read the present: one under `offset` or `@` is old on purpose."""
     return (use.selector for use in _uses(terms(expression)))

@@ -81,3 +81,26 @@ def test_what_makes_no_sense_for_a_queue_of_each_is_refused(changes, field):
 def test_places_that_would_never_come_back_draw_a_warning(changes, fields):
     found = each(**changes)
     assert (found.errors, [warning.field for warning in found.warnings]) == ((), fields)
+
+
+@pytest.mark.parametrize("key", ["each", "seriesLabel"])
+@pytest.mark.parametrize(
+    ("query", "is_dropped"),
+    [
+        ("sum(busy)", True),
+        ("sum by (tenant) (busy)", True),
+        ('sum(busy{customer!=""})', True),
+        ("busy", False),
+        ("sum(busy) by (pod, customer)", False),
+        ("sum without (pod) (busy)", False),
+        ("busy * on () group_left max(up)", False),
+        (
+            'sum by (customer) (label_replace(max by (queue) (busy), "customer", "$1", "queue", "(.*)"))',
+            False,
+        ),
+    ],
+)
+def test_a_query_that_drops_the_queues_label_draws_a_warning(key, query, is_dropped):
+    text = POLICY.format(kind="CronJob", target="", goal="itemsPerWorker: 1", more="")
+    [found] = parse_file(text.replace("busy", f"'{query}', {key}: customer"), "p.yaml").policies
+    assert [warning.field for warning in found.warnings] == ["queue.inFlight"] * is_dropped

@@ -7,7 +7,7 @@ from autoscaler.policy.problems import Problem
 from autoscaler.policy.spec.placeholder import is_placeholder
 from autoscaler.policy.spec.policy import Policy
 from autoscaler.policy.spec.sections import Lifetime, Mode, QueueSpec, field_in_queues
-from autoscaler.promql import fills_gaps, is_bare_selector
+from autoscaler.promql import drops_label, fills_gaps, is_bare_selector
 
 
 def advise(policy: Policy) -> Iterator[Problem]:
@@ -65,7 +65,14 @@ def _on_one_queue(policy: Policy) -> Iterator[Problem]:
 
 
 def _on_queries(queue: QueueSpec) -> Iterator[Problem]:
+    label = queue.each or queue.series_label
     for name, query in queue.queries().items():
+        if label is not None and name != "heartbeat" and drops_label(query, label):
+            yield warning(
+                f"queue.{name}",
+                f"drops the label {label}, which tells the queues apart",
+                f"add `by ({label})`",
+            )
         if is_placeholder(query):
             yield warning(f"queue.{name}", "is a placeholder, not a query", "fill it in, then remove dryRun")
         if name in ("depth", "inFlight", "oldestAge", "heartbeat") and fills_gaps(query):
