@@ -8,6 +8,9 @@ from grafana_foundation_sdk.builders.table import Panel
 from dashboards.parts import Column, bars, chart, dashed, stat, table
 from dashboards.promql import TARGET, Scope, gained
 
+# An upper bound may be far above any wait.
+_REACHED = 'source!="at_most"'
+
 
 def _total(scope: Scope, counter: str, *more: str, by: str = "", window: str = "$__range") -> str:
     return f"sum by ({by}) ({gained(scope.series(counter, *more), window)})"
@@ -26,7 +29,7 @@ def _within_goal(scope: Scope, by: str = "") -> str:
 
 
 def _worst_wait(scope: Scope, by: str = "") -> str:
-    return f"max by ({by}) (max_over_time({scope.series('oldest_item_age_seconds')}[$__range]))"
+    return f"max by ({by}) (max_over_time({scope.series('oldest_item_age_seconds', _REACHED)}[$__range]))"
 
 
 def add_outcome(built: Dashboard, scope: Scope, *, fleet: bool) -> None:
@@ -36,8 +39,9 @@ def add_outcome(built: Dashboard, scope: Scope, *, fleet: bool) -> None:
     def events(counter: str, *more: str) -> str:
         return _total(scope, counter, *more, window="$__interval")
 
+    oldest = f"topk(10, {scope.once('oldest_item_age_seconds', _REACHED)})"
     ages = (
-        {"{{target_namespace}}/{{target_name}}": f"topk(10, {scope.once('oldest_item_age_seconds')})"}
+        {"{{target_namespace}}/{{target_name}}": oldest}
         if fleet
         else {
             "Oldest item, {{source}}": scope.once("oldest_item_age_seconds", by="source"),
@@ -45,18 +49,23 @@ def add_outcome(built: Dashboard, scope: Scope, *, fleet: bool) -> None:
         }
     )
     waits = chart(
-        "Waits", "The age of the oldest waiting item. A gap is missing data.", ages, unit="s", width=8
+        "Waits", "The age of the oldest waiting item. It is unknown in a gap.", ages, unit="s", width=8
     )
     for panel in (
         stat(
             "Within goal",
-            "The share of the time with data in which no item had waited longer than maxWait.",
+            "The share of the time in which no item was past maxWait, of that in which it is known.",
             _within_goal(scope),
             unit="percentunit",
             below="orange",
             colours={0.99: "green"},
         ),
-        stat("Worst wait", "The highest age of a waiting item.", _worst_wait(scope), unit="s"),
+        stat(
+            "Worst wait",
+            "The highest age that an item is known or estimated to have reached.",
+            _worst_wait(scope),
+            unit="s",
+        ),
         stat("Worker-hours", "The time that pods had a node.", _hours(scope, "worker_seconds_total")),
         stat("GPU-hours", "By the GPUs that they requested.", _hours(scope, "requested_gpu_seconds_total")),
         stat(

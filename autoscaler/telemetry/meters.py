@@ -11,7 +11,8 @@ from enum import IntEnum
 
 from autoscaler.core.goals.due import deadline_of
 from autoscaler.core.model.decision import Decision
-from autoscaler.core.model.observation import JobPhase
+from autoscaler.core.model.observation import JobPhase, is_one_item
+from autoscaler.core.model.oldest import AgeSource
 from autoscaler.core.model.readings import Reading, whole
 from autoscaler.core.model.workers import NO_REQUESTS, PodFacts, Requests, Setback, Workers
 from autoscaler.telemetry.waits import Wait
@@ -26,7 +27,7 @@ _ROUNDING = 1.5
 
 
 class Total(IntEnum):
-    """The place of each total in a meter. Those up to `GOAL` grow at a rate."""
+    """The place of each total in a meter. Those before `GOAL` grow at a rate."""
 
     WORKER = 0
     STARTING = 1
@@ -60,13 +61,15 @@ class Meter:
         "text",
         "totals",
         "uid",
+        "within_until",
     )
 
     def __init__(self, at: float) -> None:
         self.at, self.uid, self.text = at, "", ""
         self.totals: Totals = [None] * len(Total)
         self.rates: _Rates = ()
-        self.late_from = math.inf  # When the oldest item passes the goal.
+        # The oldest item is known to be within the goal until the one, and past it from the other.
+        self.within_until, self.late_from = -math.inf, math.inf
         self.caught_up: dict[int, float] | None = None
         self.last_setback = 0
         self.retired_at = math.inf
@@ -80,8 +83,11 @@ class Meter:
         for index, rate in enumerate(self.rates):
             if rate:
                 totals[index] = (totals[index] or 0.0) + rate * seconds
+        if self.at < self.within_until:
+            self.add(Total.GOAL, min(self.within_until - self.at, seconds))
         if to > self.late_from:
-            self.add(Total.GOAL_MISSED, min(to - self.late_from, seconds))
+            self.add(Total.GOAL, late := min(to - self.late_from, seconds))
+            self.add(Total.GOAL_MISSED, late)
         self.at = to
 
     def add(self, total: int, amount: float) -> None:
@@ -147,7 +153,7 @@ class Meters:
         with self._lock:
             if (meter := self._meters.get(labels)) is not None and meter.uid == uid:
                 meter.advance(now)
-                meter.uid, meter.rates, meter.late_from = "", (), math.inf
+                meter.uid, meter.rates, meter.within_until, meter.late_from = "", (), -math.inf, math.inf
                 meter.retired_at = now
                 self._retired.append((now, labels))
             self._drop_retired(now)
@@ -186,18 +192,21 @@ def counts_the_same(before: Decision, after: Decision) -> bool:
 
 def _set_rates(meter: Meter, decision: Decision, wait: Wait | None, *, has_worked: bool) -> None:
     workers, goal = decision.target.workers, wait and wait.goal
-    used: _Rates = (None,) * Total.GOAL
+    meter.rates, meter.within_until, meter.late_from = (), -math.inf, math.inf
     if has_worked:
-        used = (*_in_use(workers), _idle(decision))
+        meter.rates = (*_in_use(workers), _idle(decision))
         meter.add(Total.FAILED, 0)
         meter.add(Total.EVICTED, 0)
-    meter.rates, meter.late_from = (*used, None if goal is None else 1), math.inf
     for total, rate in enumerate(meter.rates):
         if rate is not None:
             meter.add(total, 0)
     if wait is not None and goal is not None:
+        meter.add(Total.GOAL, 0)
         meter.add(Total.GOAL_MISSED, 0)
-        meter.late_from = wait.passes(goal)
+        if wait.source not in (AgeSource.AT_LEAST, AgeSource.UNKNOWN):
+            meter.within_until = wait.passes(goal)
+        if wait.source not in (AgeSource.AT_MOST, AgeSource.UNKNOWN):
+            meter.late_from = wait.passes(goal)
 
 
 def _placed(workers: Workers) -> list[PodFacts]:
@@ -219,6 +228,8 @@ def _idle(decision: Decision) -> float | None:
     queue, workers = whole(decision.queue), decision.target.workers
     if queue is None or queue.in_flight is None:
         return None
+    if queue.depth and is_one_item(decision.policy, decision.target):
+        return 0  # While items wait, such a pod without one is about to take it, or is done with it.
     at, by_pod = queue.sampled_at, queue.in_flight_by_pod or {}
     if any(pod.name in by_pod for pod in workers.pods):
         return sum(pod.was_ready and by_pod.get(pod.name) == 0 for pod in workers.pods)

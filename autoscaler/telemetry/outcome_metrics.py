@@ -8,6 +8,7 @@ from typing import TypeVar
 from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily
 
+from autoscaler.core.model.oldest import AgeSource
 from autoscaler.telemetry.meters import Labels, Meters, Total
 from autoscaler.telemetry.metrics import PREFIX
 from autoscaler.telemetry.reports import TargetReport
@@ -21,7 +22,7 @@ COUNTERS = {
     Family("requested_cpu_core_seconds_total", "Its pods' time, by the cores requested."): {Total.CPU: ""},
     Family("requested_memory_byte_seconds_total", "Likewise by bytes of memory."): {Total.MEMORY: ""},
     Family("requested_gpu_seconds_total", "Likewise by GPUs."): {Total.GPU: ""},
-    Family("wait_goal_seconds_total", "Time with a wait goal, and with data."): {Total.GOAL: ""},
+    Family("wait_goal_seconds_total", "Time known to be within the goal, or past it."): {Total.GOAL: ""},
     Family("wait_goal_missed_seconds_total", "The part with an item past the goal."): {Total.GOAL_MISSED: ""},
     Family("failed_pods_total", "Pods that failed, and containers that crashed."): {Total.FAILED: ""},
     Family("evicted_pods_total", "Pods that the cluster took away."): {Total.EVICTED: ""},
@@ -38,7 +39,7 @@ _HEADERS = {family: header_of(family) for family in (AGE, *COUNTERS)}
 def outcome_lines(reports: Sequence[TargetReport], meters: Meters, now: float) -> Iterator[bytes]:
     waits = {}
     for report in reports:
-        if report.wait is not None:
+        if report.wait is not None and report.wait.source is not AgeSource.UNKNOWN:
             report.label_text = report.label_text or _label_text(report.labels)
             waits[report.label_text] = report.wait
     yield _HEADERS[AGE]

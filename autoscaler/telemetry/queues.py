@@ -32,6 +32,7 @@ class OneQueueStatus(Struct, gc=False):
     workers: int = 0
     wanted: int = 0
     oldest_item_at: float | None = None
+    oldest_item_source: str | None = None
     unserved_since: float | None = None  # Since when it has wanted a worker, and had none.
     stages: list[QueueRemark] = []
     conditions: list[QueueRemark] = []
@@ -94,6 +95,7 @@ def _one(name: str, whole: Decision, summary: QueuesSummary) -> OneQueueStatus:
         size,
         plan.wanted,
         _oldest_at(plan) + offset if _oldest_at(plan) < math.inf else None,
+        None if plan.decision.oldest is None else plan.decision.oldest.source,
         None if size or plan.unserved_since is None else plan.unserved_since + offset,
         [QueueRemark(stage.reason, stage.message, stage.step, stage.workers) for stage in stages],
         [QueueRemark(each.reason, each.message) for each in plan.decision.conditions],

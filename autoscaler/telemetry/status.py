@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from autoscaler.core.model.decision import Decision, Step
 from autoscaler.core.model.observation import Finding
+from autoscaler.core.model.oldest import AgeSource
 from autoscaler.core.model.readings import Missing, Reading, whole
 from autoscaler.core.model.reasons import Reason
 from autoscaler.telemetry.changes import ChangeStatus, unpacked, with_change
@@ -135,7 +136,7 @@ class TargetStatus(Struct, gc=False):
     budget: ShareStatus | None = None
     paused: str | None = None
     oldest_item_age: float | None = None
-    oldest_item_measured: bool | None = None
+    oldest_item_source: str | None = None
     max_wait: float | None = None
     each: EachStatus | None = None
     # Oldest first, and only when one name is asked for.
@@ -237,7 +238,8 @@ def target_status(report: TargetReport, *, with_decisions: bool, queue: str | No
     status.paused = str(paused).lower() if paused else None
     status.max_wait = decision.policy.goal.max_wait if wait is None else wait.goal
     if wait is not None:
-        status.oldest_item_age, status.oldest_item_measured = wait.age(time.time()), wait.is_measured
+        status.oldest_item_source = wait.source
+        status.oldest_item_age = None if wait.source is AgeSource.UNKNOWN else wait.age(time.time())
     if with_decisions:
         status.changes = unpacked(report.changes)
         earlier = [msgspec.msgpack.decode(kept[1:], type=DecisionStatus) for kept in report.earlier]

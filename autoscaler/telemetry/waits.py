@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from autoscaler.core.model.decision import Decision
 from autoscaler.core.model.observation import JobPhase
-from autoscaler.core.model.oldest import OldestItem
+from autoscaler.core.model.oldest import AgeSource, OldestItem
 from autoscaler.core.model.readings import Reading, whole
 
 
@@ -14,12 +14,8 @@ class Wait(NamedTuple):
 
     sampled_age: float
     ages_from: float  # From then on the readings have stayed the same, and so has the oldest item.
-    is_measured: bool
+    source: AgeSource
     goal: float | None
-
-    @property
-    def source(self) -> str:
-        return "measured" if self.is_measured else "estimated"
 
     def age(self, now: float) -> float:
         return self.sampled_age + max(now - self.ages_from, 0.0)
@@ -48,6 +44,6 @@ def wait_of(decision: Decision) -> Wait | None:
 
 def _wait(decision: Decision, oldest: OldestItem, reading: Reading, goal: float | None) -> Wait:
     # The broker's figure changes the reading as it grows.
-    stands = oldest.arrived_at is None or oldest.is_measured
+    stands = oldest.arrived_at is None or oldest.source is AgeSource.MEASURED
     next_reading = math.inf if stands else reading.read_at + decision.policy.interval + decision.wall_offset
-    return Wait(oldest.age(reading.sampled_at), next_reading, oldest.is_measured, goal)
+    return Wait(oldest.age(reading.sampled_at), next_reading, oldest.source, goal)

@@ -5,6 +5,7 @@ import asyncio
 import random
 import statistics
 import time
+from collections import defaultdict
 from contextlib import ExitStack
 
 from autoscaler.cli.history.store import Scope, open_store
@@ -69,14 +70,18 @@ def create(name, api, node, stack, sandbox):
 
 
 def errors(sandbox, name, items, start, end):
-    """Of each scrape of the controller at which an item waited, or was said to."""
+    """By source, of each scrape at which an item waited or was said to. A bound errs only if it is broken."""
     series = f'batch_autoscaler_oldest_item_age_seconds{{target_name="{name}"}}[{time.time() - start:.0f}s]'
-    samples = [
-        (at, float(value)) for each in sandbox.prometheus.query(series) for at, value in each["values"]
-    ]
-    pairs = [(said, oldest_age(items, at)) for at, said in samples if start <= at <= end]
-    wrong = [abs(said - true) for said, true in pairs if said or true]
-    return f"{statistics.mean(wrong):.1f} s, {max(wrong):.0f} s" if wrong else "-"
+    wrong = defaultdict(list)
+    for each in sandbox.prometheus.query(series):
+        source = each["metric"]["source"]
+        for at, value in each["values"]:
+            said, true = float(value), oldest_age(items, at)
+            if start <= at <= end and (said or true):
+                error = {"at_least": said - true, "at_most": true - said}.get(source, abs(said - true))
+                wrong[source].append(max(error, 0))
+    cells = (f"{source} {statistics.mean(of):.0f} s, {max(of):.0f} s" for source, of in sorted(wrong.items()))
+    return "; ".join(cells) or "-"
 
 
 async def run(sandbox, node, api, stack, options):
@@ -118,7 +123,7 @@ async def run(sandbox, node, api, stack, options):
         cells = (
             f"{said:.0f}, {true:.0f} ({said / true - 1:+.1%})",
             f"{target.share(target.idle_hours):.0%}, {(running - busy) / true:.0%}",
-            f"{target.worst_wait:.0f} s, {worst:.0f} s",
+            f"{target.worst_wait or 0:.0f} s ({target.wait_source or 'unknown'}), {worst:.0f} s",
             errors(sandbox, name, items, began, killed),
             errors(sandbox, name, items, killed, ended),
         )

@@ -1,7 +1,10 @@
 """`report` and `explain --at` over a made-up day in a real Prometheus, scraped every 30 s."""
 
+import re
 import time
+from collections import defaultdict
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 import typer
@@ -12,6 +15,7 @@ from autoscaler.cli.history.moments import parse_moment
 from tests.dashboards.evaluator import evaluator
 from tests.support.command_line import invoke, run
 
+COMMANDS = (Path(__file__).parents[2] / "docs" / "commands.md").read_text()
 HOUR, STEP = 3600, 30
 END = int(time.time()) // STEP * STEP - HOUR
 START = END - 24 * HOUR
@@ -61,6 +65,34 @@ def term(instance, since, scraped):
         yield {"__name__": f"batch_autoscaler_{name}", "instance": instance, **labels}, values
 
 
+def others():
+    """Beside it under leader a: targets whose waits are only bounds, and a Job that left items behind."""
+
+    def age(source, value):
+        return "oldest_item_age_seconds", {"source": source}, value
+
+    common = [
+        ("target_info", {}, lambda h: 1),
+        ("worker_seconds_total", {}, lambda h: h * HOUR),
+        ("queue_depth", {}, lambda h: 9 * (h >= 1)),
+    ]
+    at_max = [("max_wait_seconds", {}, lambda h: 60), ("reason", {"reason": "AtMax"}, lambda h: 1)]
+    empty = age("estimated", lambda h: 0 if h < 1 else None)
+    for name, series in {
+        "unpaced": [*at_max, empty, age("at_most", lambda h: (h - 1) * HOUR if h >= 1 else None)],
+        "inherited": [*at_max, age("at_least", lambda h: (h - 1) * HOUR if h >= 1 else None)],
+        "blind": [*at_max, empty],
+        "ended": [
+            ("reason", {"reason": "Finished"}, lambda h: 1),
+            ("condition", {"reason": "FinishedWithBacklog"}, lambda h: 1 if h >= 1 else None),
+        ],
+    }.items():
+        target = {"target_namespace": "others", "target_kind": "Job", "target_name": name, "policy": "a/c"}
+        for metric, labels, value in (*common, *series):
+            values = {START + n * STEP: value(n * STEP / HOUR) for n in range(3 * HOUR // STEP + 1)}
+            yield {"__name__": f"batch_autoscaler_{metric}", "instance": "a", **labels, **target}, values
+
+
 @pytest.fixture(scope="module")
 def prometheus():
     """Replica a has led for a week, and is scraped from hour -1. b takes over, restarts and is lost."""
@@ -76,14 +108,16 @@ def prometheus():
     for labels, values in term("trial", 18, (18, 19)):  # A dry run beside b.
         labels |= {"job": "trial", **({"dry_run": "true"} if "dry_run" in labels else {})}
         history[frozenset(labels.items())] = values
+    history |= {frozenset(labels.items()): values for labels, values in others()}
     with evaluator(
         [(dict(labels), dict(sorted(values.items()))) for labels, values in history.items()]
     ) as api:
         yield ("--prometheus-url", api.url)
 
 
-def report(prometheus, since, until, *more, **options):
-    return invoke("report", "--since", stamp(since), "--until", stamp(until), *prometheus, *more, **options)
+def report(prometheus, since, until, *more, namespace="team", **options):
+    period = ("--since", stamp(since), "--until", stamp(until))
+    return invoke("report", *period, "-n", namespace, *prometheus, *more, **options)
 
 
 @pytest.mark.parametrize(
@@ -109,7 +143,7 @@ def test_it_says_what_held_the_target_back_and_where_the_gaps_are(prometheus):
     text = report(prometheus, 0, 24, "jobs/work").out
     print(text)
     for said in (
-        "15m at worst, 20s typically (measured)",
+        "worst 15m (measured), typically 20s",
         "max 3h, no data 30m, stall 1h",
         "at max for 3h, during which the goal was missed for 3h: raise max above 8\n",
         "stalled (Unschedulable) for 1h: add nodes",
@@ -117,6 +151,58 @@ def test_it_says_what_held_the_target_back_and_where_the_gaps_are(prometheus):
         "up to the end. If a leader runs, it is not being scraped",
     ):
         assert said in text
+
+
+@pytest.mark.parametrize(
+    ("name", "said", "is_late"),
+    [
+        ("unpaced", "worst at most 2h, unknown for 2h", False),
+        ("inherited", "worst at least 2h, unknown for 2h", True),
+        ("blind", "wait           unknown", False),
+    ],
+)
+def test_a_bound_is_not_passed_off_as_a_wait(prometheus, name, said, is_late):
+    text = report(prometheus, 0, 3, f"job/{name}", namespace="others").out
+    print(text, report(prometheus, 0, 3, namespace="others", columns=80).out)
+    assert said in text
+    assert "the wait was unknown for 2h: set queue.oldestAge" in text
+    assert ("the goal was missed" in text, "past the goal" in text) == (is_late, is_late)
+
+
+def test_a_job_that_has_finished_is_not_stalled(prometheus):
+    [target] = report(prometheus, 0, 3, "job/ended", "--json", namespace="others").json["targets"]
+    assert (target["held_back"]["stall"]["seconds"], target["wait_unknown_seconds"]) == (0, 0)
+    [advice] = target["advice"]
+    assert "for 2h: create a new Job" in advice
+
+
+def documented_keys(heading):
+    section = COMMANDS.partition(f"# {heading}\n")[2].partition("\n## ")[0]
+    keys, within = defaultdict(set), None
+    for name, cell in re.findall(r"^\|([^|]*)\| (`[^|]*)\|", section, re.MULTILINE):
+        within = name.strip() or within
+        keys[within].update(re.findall(r"`(\w+)`", cell))
+    return keys
+
+
+def test_the_keys_of_the_json_are_documented(prometheus):
+    found = report(prometheus, 0, 24, "--json").json
+    [target] = found["targets"]
+    assert documented_keys("report") == {
+        "The answer": found.keys(),
+        "A gap": found["gaps"][0].keys(),
+        "A target": target.keys(),
+        "Held back": target["held_back"].keys(),
+        "A cause": target["held_back"]["max"].keys(),
+    }
+    past = invoke("explain", "job/work", "--at", stamp(3), *prometheus, "--json").json
+    [target] = past["targets"]
+    assert documented_keys("The past") == {
+        "The answer": past.keys(),
+        "A target": target.keys(),
+        "Its figures": target["figures"].keys(),
+        "A change": target["changes"][0].keys(),
+    }
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from autoscaler.core.budget.ledger import Ledger
 from autoscaler.core.decide import decide
 from autoscaler.core.model.observation import JobFacts, Observation, Target
+from autoscaler.core.model.oldest import AgeSource
 from autoscaler.core.model.readings import Reading, combined
 from autoscaler.core.model.workers import PodFacts, PodStage, Requests, Workers
 from autoscaler.core.plan import History
@@ -94,7 +95,7 @@ def count_everything(meters):
     meters.follow(
         ("team", "Job", "work", "scaling/work"),
         replace(decision, target=target),
-        Wait(0, NOW, False, 60),
+        Wait(0, NOW, AgeSource.ESTIMATED, 60),
         NOW,
     )
 

@@ -7,6 +7,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from autoscaler.core.model.decision import Step
 from autoscaler.core.model.observation import Finding
+from autoscaler.core.model.oldest import AgeSource
 from autoscaler.core.model.reasons import Reason
 from autoscaler.telemetry.metrics import ERROR_SOURCES, WRITE_OUTCOMES
 from autoscaler.telemetry.reports import BudgetReport, PolicyReport
@@ -69,7 +70,7 @@ def documented_metrics():
 
 async def test_the_metrics_and_their_labels(http, board, metrics):
     board.target_reports = [job_report(), queues_report(), template_report()]
-    board.target_reports[0].wait = Wait(0, 0, False, 60)
+    board.target_reports[0].wait = Wait(0, 0, AgeSource.ESTIMATED, 60)
     board.target_reports[0].write_failure = Finding(Reason.WRITE_FAILED, "403")
     board.policy_reports = [
         PolicyReport("team", "p", False, False, 0, (Finding(Reason.INVALID_POLICY, ""),), ())

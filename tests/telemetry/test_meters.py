@@ -4,11 +4,12 @@ import pytest
 from msgspec.structs import replace
 
 from autoscaler.core.model.observation import JobFacts, JobPhase
+from autoscaler.core.model.oldest import AgeSource
 from autoscaler.core.model.readings import Reading
 from autoscaler.core.model.workers import Finish, PodFacts, PodStage, Requests, Setback, Workers
 from autoscaler.policy import Annotations
 from autoscaler.telemetry.meters import LINGER, Meters, Total
-from autoscaler.telemetry.waits import wait_of
+from autoscaler.telemetry.waits import Wait, wait_of
 from tests.support.deciding import OUTAGE, START, Loop, job_target, policy_of
 
 LABELS = ("team", "Job", "work", "scaling/work")
@@ -122,9 +123,30 @@ def test_an_estimate_goes_on_rising_while_no_decision_is_made():
     leader = Leader(goal={"maxWait": "1m"}, worker={"itemDuration": 10})
     leader.decide(3)
     wait = wait_of(leader.loop.decision)
-    assert not wait.is_measured
+    assert wait.source == "at_least"
     assert wait.age(START + 600) == pytest.approx(600, abs=20)
     assert leader.scrape(600)[Total.GOAL_MISSED] == pytest.approx(540, abs=20)
+
+
+@pytest.mark.parametrize(
+    ("source", "judged", "missed"),
+    [("estimated", 100, 40), ("at_least", 40, 40), ("at_most", 60, 0), ("unknown", 0, 0)],
+)
+def test_a_bound_is_held_against_the_goal_only_where_it_proves_something(source, judged, missed):
+    leader = Leader()
+    leader.loop.step(0, after=0)
+    leader.meters.follow(LABELS, leader.loop.decision, Wait(0, START, AgeSource(source), 60), START)
+    totals = leader.scrape(100)
+    assert (totals[Total.GOAL], totals[Total.GOAL_MISSED]) == (judged, missed)
+
+
+@pytest.mark.parametrize(
+    ("lifetime", "depth", "idle"), [("one-item", 5, 0), ("one-item", 0, 10), ("long-lived", 5, 10)]
+)
+def test_a_one_item_pod_that_is_ending_while_items_wait_is_not_idle(lifetime, depth, idle):
+    leader = Leader(**BUSY, worker={"lifetime": lifetime})
+    leader.decide(Reading(depth, START, START, 1), [pod("a"), pod("b")])
+    assert leader.scrape(10)[Total.IDLE] == idle
 
 
 def ended(at, **facts):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from autoscaler.cli.explain.past import Change, Past, PastTarget
 from autoscaler.cli.history.moments import Moment
 from autoscaler.cli.text import number, table, wrapped
+from autoscaler.cli.waits import wait_in_words
 from autoscaler.core.goals.wording import span
 
 _LABEL = 15
@@ -50,7 +51,7 @@ def _facts(target: PastTarget, past: Past, clock: Moment) -> Iterator[tuple[str,
     yield "queue", known(depth="{} waiting", in_flight="{} in flight") or "no reading"
     if age := figures["oldest_item_age"]:
         goal = "" if figures["max_wait"] is None else f", and maxWait was {span(figures['max_wait'])}"
-        yield "wait", f"the oldest item had waited {span(age)} ({target.wait_source}){goal}"
+        yield "wait", f"the oldest item had waited {wait_in_words(age, target.wait_source)}{goal}"
     yield "size", known(wanted="{} wanted", desired="{} decided on")
     yield "pods", known(current="{} in all", ready="{} ready", gated="{} more gated")
     if figures["remaining_completions"] is not None:

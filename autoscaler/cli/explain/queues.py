@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from autoscaler.cli.errors import CommandError
 from autoscaler.cli.status.text import label_of
 from autoscaler.cli.text import number, table, wrapped
+from autoscaler.cli.waits import wait_in_a_cell, wait_in_words
 from autoscaler.core.goals.wording import span
 from autoscaler.core.model.readings import quoted
 from autoscaler.telemetry.queues import EachStatus, OneQueueStatus
@@ -24,7 +25,7 @@ def longest_waiting(each: EachStatus, now: float, width: int | None) -> Iterator
         (
             f"  {quoted(queue.name)}",
             number(queue.depth),
-            _since(queue.oldest_item_at, now),
+            wait_in_a_cell(_age(queue.oldest_item_at, now), queue.oldest_item_source),
             f"{queue.workers}/{queue.wanted}",
             queue.reason,
         )
@@ -54,9 +55,11 @@ def asked_queue(target: TargetStatus, each: EachStatus | None, name: str) -> One
 def one_queue(target: TargetStatus, queue: OneQueueStatus, now: float, width: int | None) -> Iterator[str]:
     yield f"queue {quoted(queue.name)} of {label_of(target)} in namespace {target.namespace}"
     items = ["no data" if queue.depth is None else f"{number(queue.depth)} waiting"]
-    items += [] if queue.oldest_item_at is None else [f"the oldest for {_since(queue.oldest_item_at, now)}"]
+    if (age := _age(queue.oldest_item_at, now)) is not None:
+        items.append(f"the oldest for {wait_in_words(age, queue.oldest_item_source)}")
     items += [] if queue.in_flight is None else [f"{number(queue.in_flight)} in flight"]
-    none_for = "" if queue.unserved_since is None else f", and none for {_since(queue.unserved_since, now)}"
+    unserved = _age(queue.unserved_since, now)
+    none_for = "" if unserved is None else f", and none for {span(unserved)}"
     facts = [
         ("reason", queue.reason),
         ("items", ", ".join(items)),
@@ -71,5 +74,5 @@ def one_queue(target: TargetStatus, queue: OneQueueStatus, now: float, width: in
         yield from wrapped(lead, f"{stage.reason}: {stage.message}", width)
 
 
-def _since(moment: float | None, now: float) -> str:
-    return "-" if moment is None else span(max(round(now - moment), 0))
+def _age(moment: float | None, now: float) -> float | None:
+    return None if moment is None else max(round(now - moment), 0)

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from autoscaler.cli.explain.queues import longest_waiting
 from autoscaler.cli.status.text import PAUSES, label_of, oldest_item, policy_notes
 from autoscaler.cli.text import number, table, wrapped
+from autoscaler.cli.waits import HOW_TO_KNOW
 from autoscaler.core.goals.wording import pace, span
+from autoscaler.core.model.oldest import AgeSource
 from autoscaler.core.ways.gated.model import GATE
 from autoscaler.policy import Mode
 from autoscaler.promql import one_line
@@ -58,7 +60,9 @@ def _summary(target: TargetStatus, status: Status) -> Iterator[tuple[str, str]]:
         yield "paused", f"{PAUSES.get(pause)}, by the operator's config"
     if target.paused:
         yield "paused", f"{PAUSES.get(target.paused)}, by its annotation"
-    if target.oldest_item_age:
+    if target.oldest_item_source in (AgeSource.AT_MOST, AgeSource.UNKNOWN):
+        yield "wait", f"{oldest_item(target)}; to know it, {HOW_TO_KNOW}"
+    elif target.oldest_item_age:
         yield "wait", oldest_item(target)
     if target.eta is not None:
         yield "ETA", _relative(target.eta, status.time)

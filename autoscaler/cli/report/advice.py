@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 from autoscaler.cli.report.figures import STALLS, Held, TargetFigures
 from autoscaler.cli.text import percent
+from autoscaler.cli.waits import HOW_TO_KNOW
 from autoscaler.core.goals.wording import span
+from autoscaler.core.model.oldest import AgeSource
 from autoscaler.core.model.reasons import Reason
 
 # A limit is worth a word once it has held for a minute, or for this part of a shorter period.
@@ -13,16 +15,13 @@ _NOTICEABLE = 0.05
 _LASTING = 0.25
 _WASTEFUL = 0.3
 _TOLERATED_MISSES = 0.01
+_ENDED_WITH_BACKLOG = (Reason.SEALED_WITH_BACKLOG, Reason.FINISHED_WITH_BACKLOG)
 _STALL_REMEDIES = {
     Reason.UNSCHEDULABLE: "add nodes, or lower the pods' requests",
     Reason.PODS_NOT_CREATED: "look for a ResourceQuota or an admission rule",
     Reason.WAITING_FOR_QUOTA: "raise its quota in Kueue",
     Reason.SIDECAR_RUNNING: "make the sidecar a native one",
     Reason.WRITE_FAILED: "read the controller's log for the API server's answer",
-    **dict.fromkeys(
-        (Reason.SEALED_WITH_BACKLOG, Reason.FINISHED_WITH_BACKLOG),
-        "create a new Job, or launch Jobs from a template",
-    ),
     **dict.fromkeys(
         (Reason.WORKERS_FAILING, Reason.WORKERS_EXITING, Reason.FAILURE_BACKOFF, Reason.NO_PROGRESS),
         "read the workers' logs",
@@ -31,7 +30,12 @@ _STALL_REMEDIES = {
 
 
 def advice_for(target: TargetFigures, period: float) -> list[str]:
-    return [*_on_limits(target, period), *_on_cost(target), *_on_lost_work(target)]
+    return [
+        *_on_limits(target, period),
+        *_on_waits(target, period),
+        *_on_cost(target),
+        *_on_lost_work(target),
+    ]
 
 
 def _on_limits(target: TargetFigures, period: float) -> Iterator[str]:
@@ -53,16 +57,15 @@ def _on_limits(target: TargetFigures, period: float) -> Iterator[str]:
     }
     for cause, (state, remedy) in remedies.items():
         each = held[cause]
-        if each.seconds < min(60, _NOTICEABLE * period):
+        if each.seconds < _noticeable(period):
             continue
         if each.goal_missed_seconds or target.deadlines_missed:
             yield f"{state} for {span(each.seconds)}, {_harm(each)}: {remedy}"
         elif cause in ("missing_data", "stall"):
             yield f"{state} for {span(each.seconds)}: {remedy}"
         elif not has_goal and each.seconds >= _LASTING * period:
-            wait = (
-                f"if a wait of {span(target.worst_wait)} is too long" if target.worst_wait else "to go faster"
-            )
+            worst_wait = target.wait_source != AgeSource.AT_MOST and target.worst_wait
+            wait = f"if a wait of {span(worst_wait)} is too long" if worst_wait else "to go faster"
             yield f"{state} for {span(each.seconds)}: {wait}, {remedy}"
     missed, explained = (
         target.goal_missed_seconds or 0,
@@ -75,6 +78,23 @@ def _on_limits(target: TargetFigures, period: float) -> Iterator[str]:
         )
     if target.deadlines_missed and not any(each.seconds for each in held.values()):
         yield "it missed its deadline with no limit in the way: set worker.itemDuration or raise goal.margin"
+
+
+def _on_waits(target: TargetFigures, period: float) -> Iterator[str]:
+    ended = sum(target.conditions.get(reason, 0) for reason in _ENDED_WITH_BACKLOG)
+    if ended >= _noticeable(period):
+        yield (
+            f"it left items in the queue, which it could not take for {span(ended)}: "
+            "create a new Job, or launch Jobs from a template"
+        )
+    if target.wait_unknown_seconds >= _noticeable(period) and target.typical_wait is None:
+        # Nothing but the broker knows how long items waited before they were first seen.
+        remedy = "set queue.oldestAge" if target.wait_source == AgeSource.AT_LEAST else HOW_TO_KNOW
+        yield f"the wait was unknown for {span(target.wait_unknown_seconds)}: {remedy}"
+
+
+def _noticeable(period: float) -> float:
+    return min(60, _NOTICEABLE * period)
 
 
 def _harm(held: Held) -> str:

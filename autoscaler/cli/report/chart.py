@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from autoscaler.cli.history.moments import Moment
 from autoscaler.cli.history.store import Scope, Store, TargetKey, together
-from autoscaler.cli.report.figures import Report
+from autoscaler.cli.report.figures import AGE, KNOWN_AGE, Report, surely_late
 from autoscaler.cli.text import can_print, number
 from autoscaler.core.goals.wording import span
 
@@ -13,7 +13,7 @@ _BARS, _PLAIN_BARS = " ▁▂▃▄▅▆▇█", " ...::::#"
 _ROWS = 3
 _MARGIN = 17
 _MOST_COLUMNS = 60
-_METRICS = {"queue": "queue_depth", "workers": "current_workers", "wait": "oldest_item_age_seconds"}
+_LATE = "past the goal"
 # Each column is the highest of this many points.
 _POINTS = 24
 
@@ -24,7 +24,12 @@ async def read_chart(store: Store, report: Report, key: TargetKey, width: int | 
     scope, period = Scope(*key), report.end - report.start
     count = max(min((width or 80) - _MARGIN - 1, _MOST_COLUMNS), 10)
     step = max(period / count / _POINTS, min(1, period / count / 2))
-    queries = {name: scope.once(metric) for name, metric in _METRICS.items()}
+    queries = {
+        "queue": scope.once("queue_depth"),
+        "workers": scope.once("current_workers"),
+        "wait": scope.once(AGE, KNOWN_AGE),
+        _LATE: surely_late(scope),
+    }
     found = await together(
         {name: store.between(q, report.start, report.end, step) for name, q in queries.items()}
     )
@@ -42,18 +47,19 @@ async def read_chart(store: Store, report: Report, key: TargetKey, width: int | 
 
 
 def chart_lines(chart: dict[str, Columns], report: Report, clock: Moment) -> Iterator[str]:
-    bars, goal, count = _BARS if can_print(_BARS) else _PLAIN_BARS, report.targets[0].max_wait, 0
+    bars, count = _BARS if can_print(_BARS) else _PLAIN_BARS, 0
     for name, columns in chart.items():
         count = len(columns)
-        yield from _plot(name, columns, span if name == "wait" else number, bars)
-        if name == "wait" and goal is not None and any((value or 0) > goal for value in columns):
-            yield "  past the goal".ljust(_MARGIN) + "".join(" !"[(value or 0) > goal] for value in columns)
+        if name == _LATE:
+            yield f"  {name}".ljust(_MARGIN) + "".join(" !"[value is not None] for value in columns)
+        else:
+            yield from _plot(name, columns, span if name == "wait" else number, bars)
     if chart:
         form = "%H:%M:%S" if report.end - report.start < 3600 else "%a %H:%M"
         first, last = clock.show(report.start, form), clock.show(report.end, form)
         yield " " * _MARGIN + first + " " + last.rjust(count - len(first) - 1)
-    if any(None in columns for columns in chart.values()):
-        yield " " * _MARGIN + "? is a time without data"
+    if any(None in columns for name, columns in chart.items() if name != _LATE):
+        yield " " * _MARGIN + "? is a time for which it is not known"
 
 
 def _plot(name: str, columns: Columns, show: Callable[[float], str], bars: str) -> Iterator[str]:

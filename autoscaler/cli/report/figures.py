@@ -10,10 +10,12 @@ from msgspec import Struct, field
 from autoscaler.cli.errors import CommandError
 from autoscaler.cli.history.coverage import COUNTING_SINCE, HOW_TO_SCRAPE, LEADER, Gap, Seam, coverage_of
 from autoscaler.cli.history.store import BY_TARGET, Scope, Store, TargetKey, together
+from autoscaler.core.model.oldest import AgeSource
 from autoscaler.core.model.reasons import Reason
 
 REPORT_VERSION = 1
 CAUSES = ("max", "budget", "missing_data", "stall", "pause")
+AGE, KNOWN_AGE = "oldest_item_age_seconds", f'source=~"{AgeSource.MEASURED}|{AgeSource.ESTIMATED}"'
 _STEPS = 1440
 # How far before the period a counter's earlier value is looked for.
 _LOOKBACK = 300
@@ -51,8 +53,6 @@ STALLS = (
     Reason.WORKERS_EXITING,
     Reason.NO_PROGRESS,
     Reason.SUSPENDED,
-    Reason.SEALED_WITH_BACKLOG,
-    Reason.FINISHED_WITH_BACKLOG,
     Reason.WRITE_FAILED,
 )
 
@@ -83,7 +83,8 @@ class TargetFigures(Struct):
     typical_wait: float | None = None
     wait_source: str | None = None
     max_wait: float | None = None
-    within_goal: float | None = None  # The share of the time with data.
+    wait_unknown_seconds: float = 0.0  # Items waited, and at best a bound of their age was known.
+    within_goal: float | None = None  # The share of the time in which that was known.
     goal_missed_seconds: float | None = None
     deadlines_met: int = 0
     deadlines_missed: int = 0
@@ -159,7 +160,7 @@ async def _read_targets(
 ) -> tuple[dict[TargetKey, TargetFigures], set[tuple[TargetKey, str]]]:
     """Also the replicas that only ran a target dry beside another that scaled it, and counted it too."""
     conditions = f"max by ({BY_TARGET}, reason) ({scope.series('condition')})"
-    info, age = scope.series("target_info"), scope.series("oldest_item_age_seconds")
+    info, age = scope.series("target_info"), scope.series(AGE)
     queries = {
         "info": f"count by ({BY_TARGET}, policy, dry_run, instance) (count_over_time({info}[{period}s]))",
         "waits": f"max by ({BY_TARGET}, source) (max_over_time({age}[{period}s]))",
@@ -184,12 +185,15 @@ async def _read_targets(
 
 
 def _queries(scope: Scope, period: int, step: int, start: float) -> dict[str, str]:
-    age = scope.once("oldest_item_age_seconds")
-    late = f"({age} > {scope.once('max_wait_seconds')})"
+    age, late = scope.once(AGE, KNOWN_AGE), surely_late(scope)
+    finished = scope.once("reason", f'reason="{Reason.FINISHED}"')
+    waiting = f"({scope.once('queue_depth')} > 0 unless {finished})"
     counters = {name: (metric,) for name, metric in _HOURS.items()} | _COUNTS
     counters |= {"goal": ("wait_goal_seconds_total",), "missed": ("wait_goal_missed_seconds_total",)}
     queries = {name: _gained(scope.series(*series), period, start) for name, series in counters.items()}
     queries["typical_wait"] = f"quantile_over_time(0.5, ({age} > 0)[{period}s:{step}s])"
+    queries["waiting"] = f"count_over_time({waiting}[{period}s:{step}s])"
+    queries["unknown"] = f"count_over_time(({waiting} unless {age})[{period}s:{step}s])"
     for name, metric in (("max_wait", "max_wait_seconds"), ("max", "max_workers")):
         queries[name] = f"max by ({BY_TARGET}) (last_over_time({scope.series(metric)}[{period}s]))"
     per_queue = scope.once("reason", f'reason="{Reason.AT_MAX_PER_QUEUE}"')
@@ -198,6 +202,12 @@ def _queries(scope: Scope, period: int, step: int, start: float) -> dict[str, st
         queries[f"held {cause}"] = f"count_over_time(({holds})[{period}s:{step}s])"
         queries[f"late {cause}"] = f"count_over_time((({holds}) and {late})[{period}s:{step}s])"
     return queries
+
+
+def surely_late(scope: Scope) -> str:
+    """The query that has a series while an item is known to be past the goal."""
+    at_least = scope.once(AGE, f'source!="{AgeSource.AT_MOST}"')
+    return f"({at_least} > {scope.once('max_wait_seconds')})"
 
 
 def _causes(scope: Scope) -> dict[str, str]:
@@ -271,7 +281,12 @@ def _fill(target: TargetFigures, values: dict[str, float], step: int, period: in
         setattr(target, name, round(values[name]))
     target.max_per_queue_seconds = min(values.get("per_queue", 0) * step, period)
     target.max_wait = values.get("max_wait")
-    target.typical_wait = values.get("typical_wait", None if target.worst_wait != 0 else 0.0)
+    unknown = values.get("unknown", 0)
+    target.wait_unknown_seconds = min(unknown * step, period)
+    if unknown and not target.worst_wait:  # Only the empty queue had an age.
+        target.worst_wait = target.wait_source = None
+    if target.worst_wait is not None and unknown <= values.get("waiting", 0) / 2:
+        target.typical_wait = values.get("typical_wait", None if target.worst_wait else 0.0)
     if judged := values.get("goal"):
         target.goal_missed_seconds = min(values.get("missed", 0.0), judged)
         target.within_goal = 1 - target.goal_missed_seconds / judged

@@ -6,9 +6,12 @@ from autoscaler.cli.history.coverage import HOW_TO_SCRAPE, Gap
 from autoscaler.cli.history.moments import Moment
 from autoscaler.cli.report.figures import Report, TargetFigures
 from autoscaler.cli.text import number, percent, table, wrapped
+from autoscaler.cli.waits import wait_in_a_cell, wait_in_words
 from autoscaler.core.goals.wording import span
+from autoscaler.core.model.oldest import AgeSource
 
 _CAUSES = {"max": "max", "budget": "budget", "missing_data": "no data", "stall": "stall", "pause": "pause"}
+_MARKS = {"~": "is an estimate", ">": "is a lower bound", "<": "is an upper bound"}
 _MOST_GAPS = 5
 _LABEL = 15
 
@@ -33,9 +36,6 @@ def report_lines(report: Report, clock: Moment, chart: Sequence[str], width: int
         yield from _tables([(named(each), each) for each in report.targets if _was_active(each)], width)
         if quiet := sum(not _was_active(each) for each in report.targets):
             yield f"Targets that had no workers and no waiting items: {quiet}"
-    if report.failovers and any(t.worst_wait and t.wait_source != "measured" for t in report.targets):
-        note = "The leader changed, and estimated waits began again from 0 then, so they may be too low."
-        yield from ("", *wrapped("", note, width))
     advice = [(named(target), each) for target in report.targets for each in target.advice]
     yield from ("", "What to change:" if advice else "The figures suggest no change.")
     for name, text in advice:
@@ -66,14 +66,15 @@ def _why(gap: Gap, report: Report) -> str:
 
 def _was_active(target: TargetFigures) -> bool:
     held = any(each.seconds for each in target.held_back.values())
-    return bool(target.worker_hours or target.worst_wait or target.deadlines_missed or held)
+    waited = target.worst_wait or target.wait_unknown_seconds
+    return bool(target.worker_hours or waited or target.deadlines_missed or held)
 
 
 def _tables(targets: Sequence[tuple[str, TargetFigures]], width: int | None) -> Iterator[str]:
     if not targets:
         return
     cost = [("TARGET", "WORKER-H", "GPU-H", "IDLE", "STARTING", "FAILED", "EVICTED", "INTERRUPTED")]
-    waits = [("TARGET", "WORST WAIT", "TYPICAL", "GOAL", "WITHIN GOAL")]
+    waits: list[tuple[str, ...]] = [("TARGET", "WORST WAIT", "TYPICAL", "UNKNOWN FOR", "GOAL", "WITHIN GOAL")]
     held = [("HELD BACK BY", *(name.upper() for name in _CAUSES.values()))]
     for name, t in targets:
         shares = percent(t.share(t.idle_hours)), percent(t.share(t.starting_hours))
@@ -83,8 +84,9 @@ def _tables(targets: Sequence[tuple[str, TargetFigures]], width: int | None) -> 
         waits.append(
             (
                 name,
-                _wait(t, t.worst_wait),
-                _wait(t, t.typical_wait),
+                wait_in_a_cell(t.worst_wait, t.wait_source),
+                wait_in_a_cell(t.typical_wait, _typical_source(t)),
+                _seconds(t.wait_unknown_seconds or None),
                 goal,
                 _deadlines(t) or percent(t.within_goal),
             )
@@ -96,9 +98,12 @@ def _tables(targets: Sequence[tuple[str, TargetFigures]], width: int | None) -> 
         total = number(sum(t.worker_hours for _, t in targets)), number(sum(gpus) if gpus else None)
         cost.append(("total", *total, "", "", "", "", ""))
     yield from table(cost, width, right=range(1, 8))
-    yield from ("", *table(waits, width, right=range(1, 5)))
-    if any(cell.startswith("~") for row in waits for cell in row):
-        yield "~ is an estimate. With queue.oldestAge the wait is measured."
+    if not any(t.wait_unknown_seconds for _, t in targets):
+        waits = [(*row[:3], *row[4:]) for row in waits]
+    yield from ("", *table(waits, width, right=range(1, 6)))
+    used = {cell[:1] for row in waits for cell in row[1:]}
+    if marks := [f"{mark} {meaning}" for mark, meaning in _MARKS.items() if mark in used]:
+        yield from wrapped("", f"{', '.join(marks)}. With queue.oldestAge the wait is measured.", width)
     yield from (
         ("", *table(held, width, right=range(1, 6))) if len(held) > 1 else ("", "No target was held back.")
     )
@@ -112,11 +117,11 @@ def _details(t: TargetFigures) -> Iterator[tuple[str, str]]:
     yield "workers", ", ".join([f"{number(t.worker_hours)} worker-hours", *parts])
     amounts = {"GPU-hours": t.gpu_hours, "core-hours": t.cpu_core_hours, "GiB-hours": t.memory_gib_hours}
     yield "requested", _listed((f"{number(n)} {unit}" for unit, n in amounts.items() if n), "nothing")
-    waits = f"{_seconds(t.worst_wait)} at worst, {_seconds(t.typical_wait)} typically ({t.wait_source})"
-    yield "wait", "unknown" if t.worst_wait is None else waits
+    yield "wait", _waits(t)
     if t.max_wait is not None:
         missed = f", and missed for {span(t.goal_missed_seconds)}" if t.goal_missed_seconds else ""
-        met = "unknown" if t.within_goal is None else f"met {percent(t.within_goal)} of the time{missed}"
+        time = "the time in which that is known" if t.wait_unknown_seconds else "the time"
+        met = "unknown" if t.within_goal is None else f"met {percent(t.within_goal)} of {time}{missed}"
         yield "goal", f"maxWait {span(t.max_wait)}: {met}"
     if deadlines := _deadlines(t):
         yield "deadline", deadlines
@@ -134,8 +139,20 @@ def _deadlines(target: TargetFigures) -> str:
     return _listed((f"{count} {outcome}" for outcome, count in counts.items() if count), "")
 
 
-def _wait(target: TargetFigures, seconds: float | None) -> str:
-    return "~" * bool(seconds and target.wait_source != "measured") + _seconds(seconds)
+def _waits(t: TargetFigures) -> str:
+    if t.worst_wait is None:
+        return "unknown"
+    if not t.worst_wait:
+        return "no item was seen waiting"
+    parts = [f"worst {wait_in_words(t.worst_wait, t.wait_source)}"]
+    parts += [] if t.typical_wait is None else [f"typically {span(t.typical_wait)}"]
+    parts += [f"unknown for {span(t.wait_unknown_seconds)}"] if t.wait_unknown_seconds else []
+    return ", ".join(parts)
+
+
+def _typical_source(target: TargetFigures) -> AgeSource:
+    """It rests on no bound."""
+    return AgeSource.MEASURED if target.wait_source == AgeSource.MEASURED else AgeSource.ESTIMATED
 
 
 def _seconds(seconds: float | None) -> str:

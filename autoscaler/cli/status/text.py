@@ -4,7 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 from autoscaler.cli.text import number, table, wrapped
+from autoscaler.cli.waits import wait_in_words
 from autoscaler.core.goals.wording import span
+from autoscaler.core.model.oldest import AgeSource
 from autoscaler.core.model.reasons import Reason
 from autoscaler.telemetry.status import PolicyStatus, Status, TargetStatus
 
@@ -59,14 +61,15 @@ def _faults(status: Status, named: _Namer) -> Iterator[tuple[str, str]]:
         yield from (
             (name, f"{c.reason}: {c.message}") for c in target.conditions if c.reason != Reason.PARKED
         )
-        if target.max_wait is not None and (target.oldest_item_age or 0) > target.max_wait:
+        is_late = target.max_wait is not None and (target.oldest_item_age or 0) > target.max_wait
+        if is_late and target.oldest_item_source != AgeSource.AT_MOST:
             yield name, f"the goal is being missed: {oldest_item(target)} ({target.reason})"
 
 
 def oldest_item(target: TargetStatus) -> str:
     goal = "" if target.max_wait is None else f", and maxWait is {span(target.max_wait)}"
-    source = "measured" if target.oldest_item_measured else "estimated"
-    return f"the oldest item has waited {span(round(target.oldest_item_age or 0))} ({source}){goal}"
+    waited = wait_in_words(round(target.oldest_item_age or 0), target.oldest_item_source)
+    return f"the oldest item has waited {waited}{goal}"
 
 
 def _pauses(status: Status, named: _Namer) -> Iterator[tuple[str, str]]:

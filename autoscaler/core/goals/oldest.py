@@ -2,10 +2,10 @@
 
 from autoscaler.core.goals.estimates.flow import Flow
 from autoscaler.core.goals.estimates.learning import Learned
-from autoscaler.core.model.oldest import OldestItem
+from autoscaler.core.model.oldest import AgeSource, OldestItem, estimate, oldest_among
 from autoscaler.core.model.readings import Missing, Reading
 
-_NONE_WAITS = {is_measured: OldestItem(None, is_measured) for is_measured in (False, True)}
+_NONE_WAITS = {source: OldestItem(None, source) for source in AgeSource}
 
 
 def oldest_item(learned: Learned, queue: Reading | Missing | None) -> OldestItem | None:
@@ -14,10 +14,7 @@ def oldest_item(learned: Learned, queue: Reading | Missing | None) -> OldestItem
         return None
     if not queue.parts:
         return _oldest(learned.flow, queue)
-    each = oldest_of_each(learned, queue).values()
-    waiting = [item for item in each if item.arrived_at is not None]
-    is_measured = all(item.is_measured for item in waiting or each)
-    return OldestItem(min((item.arrived_at or 0.0 for item in waiting), default=None), is_measured)
+    return oldest_among(oldest_of_each(learned, queue).values())
 
 
 def oldest_of_each(learned: Learned, queue: Reading | Missing | None) -> dict[str, OldestItem]:
@@ -28,13 +25,21 @@ def oldest_of_each(learned: Learned, queue: Reading | Missing | None) -> dict[st
 
 def _oldest(flow: Flow | None, reading: Reading) -> OldestItem:
     if not reading.depth:
-        return _NONE_WAITS[reading.oldest_age is not None]
+        return _NONE_WAITS[AgeSource.ESTIMATED if reading.oldest_age is None else AgeSource.MEASURED]
     if reading.oldest_age is not None:
-        return OldestItem(reading.sampled_at - reading.oldest_age, True)
-    # Arrivals are reckoned in fractions, and a sliver of an item is not one that waits.
+        return OldestItem(reading.sampled_at - reading.oldest_age, AgeSource.MEASURED)
+    if flow is None:
+        return OldestItem(reading.sampled_at, AgeSource.AT_LEAST)
+    # The dates of the items that the first sample found are a plan's guess, and no matter for a report.
+    arrived = max(_first_arrival(flow, reading), flow.first_at)
+    return estimate(arrived, may_be_older=arrived == flow.first_at, may_be_younger=arrived <= flow.unpaced_at)
+
+
+def _first_arrival(flow: Flow, reading: Reading) -> float:
+    """Arrivals are reckoned in fractions, and a sliver of an item is not one that waits."""
     ahead = 0.0
-    for arrived, count in flow.cohorts if flow else ():
+    for arrived, count in flow.cohorts:
         ahead += count
         if ahead >= min(reading.depth / 2, 0.5):
-            return OldestItem(arrived, False)
-    return OldestItem(reading.sampled_at, False)
+            return arrived
+    return reading.sampled_at

@@ -13,9 +13,9 @@ from msgspec.structs import replace
 from autoscaler.core.goals.estimates import ages
 from autoscaler.core.goals.estimates.startup import SAME_SAMPLE, Startup
 from autoscaler.core.goals.estimates.waiting import pods_with_an_item
-from autoscaler.core.model.observation import Observation
+from autoscaler.core.model.observation import Observation, is_one_item
 from autoscaler.core.model.readings import ASSUMED_SAMPLE_AGE, Reading, whole
-from autoscaler.policy import Policy
+from autoscaler.policy import NamedQueueSpec, Policy
 from autoscaler.promql import first_window
 
 USUAL_RATE_WINDOW = 60.0
@@ -38,6 +38,7 @@ class Flow(Struct, frozen=True, gc=False):
     period: float = ASSUMED_SAMPLE_AGE  # Between samples.
     cohorts: ages.Cohorts = ()
     first_at: float = -math.inf  # Of the first sample, while items that it found may still wait.
+    unpaced_at: float = -math.inf  # Of the last at which items may have been finished uncounted.
     arrival_rate: float = 0.0
     recent_rate: float = 0.0  # Quicker to follow, and noisier.
     early: float = 0.0  # Finishes that the gauges have shown and the throughput has yet to.
@@ -104,8 +105,9 @@ def follow(
         # A reading is dated by its oldest series, so the date can stand still while the depth moves.
         queue = replace(queue, sampled_at=flow.at + SAME_SAMPLE)
 
+    unpaced_at = queue.sampled_at if _is_unpaced(policy, queue, observation, duration) else flow.unpaced_at
     if not plans:
-        return _only_ages(flow, queue, observation, duration, startup, one_item)
+        return _only_ages(flow, queue, observation, duration, startup, one_item, unpaced_at)
     elapsed = queue.sampled_at - flow.at
     # Nobody looks at an idle queue until it changes, so what it holds now has only just come.
     step = elapsed if flow.depth or flow.busy else min(elapsed, max(flow.period, policy.interval))
@@ -145,6 +147,7 @@ def follow(
         period=period,
         cohorts=cohorts,
         first_at=flow.first_at if cohorts and cohorts[0][0] <= flow.first_at else -math.inf,
+        unpaced_at=unpaced_at,
         arrival_rate=rate + (flow.arrival_rate - rate) * math.exp(-elapsed / memory),
         recent_rate=rate + (flow.recent_rate - rate) * math.exp(-elapsed / SHORT_MEMORY),
         # More than this was purged or has expired.
@@ -222,6 +225,7 @@ def _first(
         period=min(ASSUMED_SAMPLE_AGE, USUAL_TICKS_A_SAMPLE * policy.interval),
         cohorts=_by_broker(ages.spread(queue.depth, at, oldest), queue, at),
         first_at=at,
+        unpaced_at=at if _is_unpaced(policy, queue, observation, duration) else -math.inf,
         arrival_rate=rate,
         recent_rate=rate,
         work=busy * window if measured else 0.0,
@@ -240,6 +244,7 @@ def _only_ages(
     duration: float | None,
     startup: Startup,
     one_item: bool,
+    unpaced_at: float,
 ) -> Flow:
     """It is done for every queue of a fleet, so it keeps little. Nobody looks at these until they change."""
     step = queue.sampled_at - flow.at
@@ -264,7 +269,21 @@ def _only_ages(
             ages.advance(_redated(flow, period), newest, queue.depth, ages.FEW), queue, flow.first_at
         ),
         early=min(max(-arrived, 0.0), busy + done),
+        unpaced_at=unpaced_at,
     )
+
+
+def _is_unpaced(policy: Policy, queue: Reading, observation: Observation, duration: float | None) -> bool:
+    """Whether workers run whose pace nothing gives. Arrivals are then too few, and so ages too high."""
+    spec = policy.queue
+    if spec is not None and (spec.throughput or (spec.in_flight and duration)):
+        return False
+    # A one-item pod's end is counted, but does not say which of `queues` it served.
+    ends_count = not isinstance(spec, NamedQueueSpec) or bool(spec.in_flight)
+    for target in observation.targets:
+        if (queue.in_flight or target.workers.running) and not (ends_count and is_one_item(policy, target)):
+            return True
+    return False
 
 
 def _redated(flow: Flow, period: float) -> ages.Cohorts:

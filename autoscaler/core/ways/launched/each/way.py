@@ -16,7 +16,7 @@ from autoscaler.core.model.decision import Decision, Stage, Step, Summary
 from autoscaler.core.model.draft import Draft
 from autoscaler.core.model.now import Now
 from autoscaler.core.model.observation import Finding, Observation, Target, is_one_item
-from autoscaler.core.model.oldest import OldestItem
+from autoscaler.core.model.oldest import OldestItem, oldest_among
 from autoscaler.core.model.readings import Missing, Reading, quoted
 from autoscaler.core.model.reasons import Reason
 from autoscaler.core.watchdog import PATIENCE
@@ -205,4 +205,4 @@ def _some(name: str, count: int) -> str:
 def _oldest(plans: Mapping[str, QueuePlan]) -> OldestItem | None:
     items = [plan.decision.oldest for plan in plans.values() if isinstance(plan.reading, Reading)]
     waiting = [item for item in items if item is not None and item.arrived_at is not None]
-    return min(waiting, key=lambda item: item.arrived_at or 0.0, default=None)
+    return oldest_among(waiting) if waiting else None
