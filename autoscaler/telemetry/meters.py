@@ -17,7 +17,7 @@ from autoscaler.core.model.readings import Reading, whole
 from autoscaler.core.model.workers import NO_REQUESTS, PodFacts, Requests, Setback, Workers
 from autoscaler.telemetry.waits import Wait
 
-Labels = tuple[str, str, str, str]
+Labels = str  # A target's, as a scrape writes them.
 # A target that has gone keeps its totals for two slow scrapes.
 LINGER = 130.0
 # Pods that have finished are remembered for no longer.
@@ -58,14 +58,13 @@ class Meter:
         "late_from",
         "rates",
         "retired_at",
-        "text",
         "totals",
         "uid",
         "within_until",
     )
 
     def __init__(self, at: float) -> None:
-        self.at, self.uid, self.text = at, "", ""
+        self.at, self.uid = at, ""
         self.totals: Totals = [None] * len(Total)
         self.rates: _Rates = ()
         # The oldest item is known to be within the goal until the one, and past it from the other.
@@ -158,14 +157,14 @@ class Meters:
                 self._retired.append((now, labels))
             self._drop_retired(now)
 
-    def read(self, now: float) -> list[tuple[Labels, Meter, Totals]]:
+    def read(self, now: float) -> list[tuple[Labels, Totals]]:
         with self._lock:
             self._drop_retired(now)
             meters = list(self._meters.items())
         found = []
         for labels, meter in meters:
             with self._lock:  # One at a time, so that no decision waits for a whole scrape.
-                found.append((labels, meter, meter.read(now)))
+                found.append((labels, meter.read(now)))
         return found
 
     def _drop_retired(self, now: float) -> None:

@@ -1,18 +1,14 @@
-"""The metrics of outcome and cost. They change at each scrape, so only their labels' text is kept."""
+"""The metrics of outcome and cost. They change at each scrape, so their text is not kept."""
 
 import itertools
-import sys
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
-from prometheus_client import generate_latest
-from prometheus_client.core import GaugeMetricFamily
-
 from autoscaler.core.model.oldest import AgeSource
-from autoscaler.telemetry.meters import Labels, Meters, Total
+from autoscaler.telemetry.meters import Meters, Total
 from autoscaler.telemetry.metrics import PREFIX
 from autoscaler.telemetry.reports import TargetReport
-from autoscaler.telemetry.target_metrics import TARGET_LABELS, Families, Family, header_of
+from autoscaler.telemetry.target_metrics import Family, header_of
 
 AGE = Family("oldest_item_age_seconds", "How long the oldest item has waited. Absent without data.")
 COUNTERS = {
@@ -37,20 +33,14 @@ _HEADERS = {family: header_of(family) for family in (AGE, *COUNTERS)}
 
 
 def outcome_lines(reports: Sequence[TargetReport], meters: Meters, now: float) -> Iterator[bytes]:
-    waits = {}
-    for report in reports:
-        if report.wait is not None and report.wait.source is not AgeSource.UNKNOWN:
-            report.label_text = report.label_text or _label_text(report.labels)
-            waits[report.label_text] = report.wait
+    unknown = AgeSource.UNKNOWN
+    waits = {each.label_text: wait for each in reports if (wait := each.wait) and wait.source is not unknown}
     yield _HEADERS[AGE]
     for some in _in_parts(list(waits.items())):
         lines = [f'{PREFIX}_{AGE.name}{{{text},source="{w.source}"}} {w.age(now):.2f}\n' for text, w in some]
         yield "".join(lines).encode()
 
-    rows = []
-    for labels, meter, totals in meters.read(now):
-        meter.text = meter.text or _label_text(labels)
-        rows.append((meter.text, totals))
+    rows = meters.read(now)
     for family, columns in COUNTERS.items():
         yield _HEADERS[family]
         name = f"{PREFIX}_{family.name}"
@@ -63,10 +53,3 @@ def outcome_lines(reports: Sequence[TargetReport], meters: Meters, now: float) -
 
 def _in_parts(rows: list[_Row]) -> list[list[_Row]]:
     return [rows[first : first + _ROWS_AT_ONCE] for first in range(0, len(rows), _ROWS_AT_ONCE)]
-
-
-def _label_text(labels: Labels) -> str:
-    """As the library escapes them."""
-    metric = GaugeMetricFamily("x", "", labels=TARGET_LABELS)
-    metric.add_metric(labels, 0)
-    return sys.intern(generate_latest(Families([metric])).decode().partition("{")[2].rpartition("}")[0])

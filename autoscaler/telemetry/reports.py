@@ -6,6 +6,7 @@ from typing import Protocol
 
 from autoscaler.core.model.decision import Decision
 from autoscaler.core.model.observation import Finding
+from autoscaler.telemetry.labels import TARGET_LABELS, label_text
 from autoscaler.telemetry.waits import Wait
 
 
@@ -22,7 +23,6 @@ class TargetReport:
     earlier_queries: tuple[dict[str, str], ...] = ()  # Of each of those. Apart, so that they share the text.
     changes: bytes = b""  # Of its size, as changes.py packs them.
     wait: Wait | None = None
-    label_text: str = ""  # Its labels, as a scrape writes them.
     write_failure: Finding | None = None
     side_failure: Finding | None = None  # Of opening gates, or of cleaning up launched Jobs.
     scale_ups: int = 0
@@ -31,10 +31,20 @@ class TargetReport:
     interrupted_pods: int = 0
     failed_pods: int = 0
     evicted_pods: int = 0
+    _written: tuple[str, str] | None = None  # A policy, and the text of the labels under it.
 
     @property
     def labels(self) -> tuple[str, str, str, str]:
         return self.namespace, self.kind, self.name, self.policy
+
+    @property
+    def label_text(self) -> str:
+        """Its labels, as a scrape writes them."""
+        written = self._written
+        if written is None or written[0] != self.policy:
+            labels = self.labels
+            written = self._written = labels[-1], label_text(TARGET_LABELS, labels)
+        return written[1]
 
     @property
     def conditions(self) -> tuple[Finding, ...]:

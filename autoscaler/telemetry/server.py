@@ -85,9 +85,10 @@ class Endpoints:
             generate_latest(self._metrics.registry),
             self._policies[1],
             generate_latest(Families(budget_families(budgets))),
-            *self._targets.render(targets, now),
         ]
-        text = itertools.chain(pieces, outcome_lines(targets, self._metrics.meters, now))
+        text = itertools.chain(
+            pieces, self._targets.render(targets, now), outcome_lines(targets, self._metrics.meters, now)
+        )
         if not compress:
             return b"".join(text)
         compressor = zlib.compressobj(1, wbits=_GZIP)

@@ -24,6 +24,9 @@ class Wait(NamedTuple):
         return -math.inf if self.sampled_age > goal else self.ages_from + goal - self.sampled_age
 
 
+_NO_WAIT = {source: Wait(0.0, math.inf, source, None) for source in AgeSource}
+
+
 def wait_of(decision: Decision) -> Wait | None:
     """None without data, or for a finished Job. Of several queues, the one worst against its own goal."""
     queue, policy = whole(decision.queue), decision.policy
@@ -43,6 +46,8 @@ def wait_of(decision: Decision) -> Wait | None:
 
 
 def _wait(decision: Decision, oldest: OldestItem, reading: Reading, goal: float | None) -> Wait:
+    if oldest.arrived_at is None and goal is None:
+        return _NO_WAIT[oldest.source]
     # The broker's figure changes the reading as it grows.
     stands = oldest.arrived_at is None or oldest.source is AgeSource.MEASURED
     next_reading = math.inf if stands else reading.read_at + decision.policy.interval + decision.wall_offset

@@ -93,7 +93,7 @@ def count_everything(meters):
         decision.target, workers=Workers().with_pods([pod], 0), annotations=Annotations(deadline=NOW + 5)
     )
     meters.follow(
-        ("team", "Job", "work", "scaling/work"),
+        job_report().label_text,
         replace(decision, target=target),
         Wait(0, NOW, AgeSource.ESTIMATED, 60),
         NOW,

@@ -9,10 +9,10 @@ from autoscaler.core.model.decision import Step
 from autoscaler.core.model.observation import Finding
 from autoscaler.core.model.oldest import AgeSource
 from autoscaler.core.model.reasons import Reason
+from autoscaler.telemetry.labels import TARGET_LABELS
 from autoscaler.telemetry.metrics import ERROR_SOURCES, WRITE_OUTCOMES
 from autoscaler.telemetry.reports import BudgetReport, PolicyReport
 from autoscaler.telemetry.status import status_schema
-from autoscaler.telemetry.target_metrics import TARGET_LABELS
 from autoscaler.telemetry.waits import Wait
 from tests.telemetry.boards import (
     count_everything,

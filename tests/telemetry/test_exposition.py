@@ -64,6 +64,12 @@ def test_the_cache_tells_apart_numbers_with_one_hash():
         assert values(render([report], exposition=cached))["removed_pods_total"] == count
 
 
+def test_a_label_comes_back_as_it_was():
+    report = deployment_report()
+    report.policy = 'a\\n"b"\n{é}'
+    assert {sample.labels["policy"] for sample in samples(render([report]))} == {report.policy}
+
+
 def test_missing_data_is_no_depth_of_zero():
     missing, empty = (values(render([deployment_report(depth=depth)])) for depth in (NO_SERIES, 0))
 

@@ -12,7 +12,7 @@ from autoscaler.telemetry.meters import LINGER, Meters, Total
 from autoscaler.telemetry.waits import Wait, wait_of
 from tests.support.deciding import OUTAGE, START, Loop, job_target, policy_of
 
-LABELS = ("team", "Job", "work", "scaling/work")
+LABELS = 'target_name="work"'
 GPU = Requests(2, 1000, 1)
 BUSY = {"queue": {"depth": "d", "inFlight": "f"}}
 

@@ -40,6 +40,7 @@ class PodSet:
         "_finishes",
         "_last_failure",
         "_last_success",
+        "_observed",
         "_runs",
         "_setbacks",
         "_startups",
@@ -72,6 +73,7 @@ class PodSet:
         self._startups: tuple[float, ...] = ()
         self._runs: tuple[float, ...] = ()
         self._setbacks: tuple[Setback, ...] = ()
+        self._observed: Workers | None = None  # While it would come out the same again.
 
     @property
     def unfinished(self) -> int:
@@ -85,6 +87,7 @@ class PodSet:
     def take_in(self, other: "PodSet", now: float) -> None:
         """Start with what is known of another set's pods, whose changes are to come here too."""
         self._finishes |= other._finishes
+        self._observed = None
         living = {pod.name for pod in other.living.values()}
         self._setbacks += tuple(each for each in other._setbacks if each.pod not in living)
         for uid, pod in other.living.items():
@@ -92,6 +95,7 @@ class PodSet:
 
     def update(self, uid: str, old: PodRecord | None, new: PodRecord, now: float) -> None:
         self.members += old is None
+        self._observed = None
         self._note_event(now)
         readied = new.ready - (old is not None and old.ready)
         self.ready += readied
@@ -155,7 +159,7 @@ class PodSet:
 
     def remove(self, uid: str, now: float) -> None:
         self.members -= 1
-        self._changed_at = now
+        self._changed_at, self._observed = now, None
         self._unreleased.pop(uid, None)
         self._renew_eviction(self.living.get(uid), now)
         if (pod := self.living.pop(uid, None)) is not None and pod.ready:
@@ -170,6 +174,8 @@ class PodSet:
         """Hands over the measurements made since the last call. `lag` is that of the policy's queue."""
         self.forget_finishes(now - REMEMBER_FINISHES - lag)
         self._forget_setbacks(now - REMEMBER_FINISHES - lag)
+        if known and self._observed is not None:
+            return self._observed
         if known and self.is_quiet and not self._last_failure:
             return NO_WORKERS
         admitted = [pod for pod in self.living.values() if not (pod.gated or pod.held)]
@@ -185,7 +191,8 @@ class PodSet:
             known=known,
             setbacks=self._setbacks,
         ).with_pods(active, len(admitted) - len(active))
-        self._startups = self._runs = ()
+        repeats = known and not (self._startups or self._runs or self._last_failure)
+        self._observed, self._startups, self._runs = workers if repeats else None, (), ()
         return workers
 
     def backs_off(self, since: float) -> bool:
@@ -193,11 +200,13 @@ class PodSet:
         return self._last_failure is not None and self._last_failure >= min(since, self._last_success)
 
     def forget_finishes(self, before: float) -> None:
-        if any(finish.at < before for finish in self._finishes.values()):
+        if self._finishes and any(finish.at < before for finish in self._finishes.values()):
+            self._observed = None
             self._finishes = {uid: end for uid, end in self._finishes.items() if end.at >= before}
 
     def _forget_setbacks(self, before: float) -> None:
-        if any(each.at < before for each in self._setbacks):
+        if self._setbacks and any(each.at < before for each in self._setbacks):
+            self._observed = None
             leaving = {pod.name for pod in self.living.values() if pod.terminating}
             self._setbacks = tuple(
                 s for s in self._setbacks if max(s.at, s.gone_at) >= before or s.pod in leaving

@@ -53,14 +53,14 @@ class Reporter:
         if active.name != self.report.policy:
             self.retire()
             self._has_moved = True
-            self._held_since, self.report.label_text = active.services.clock.now(), ""
+            self._held_since = active.services.clock.now()
         self._active, self.report.policy = active, active.name
 
     def retire(self) -> None:
         """Its policy holds it no longer."""
         clock = self._active.services.clock
         self._active.services.metrics.meters.retire(
-            self.report.labels, self._ref.uid, clock.now() + clock.wall_offset()
+            self.report.label_text, self._ref.uid, clock.now() + clock.wall_offset()
         )
 
     def forget(self) -> None:
@@ -173,7 +173,7 @@ class Reporter:
             and self._held_since < (services.role.took_over_at or 0) + _INHERITED_WITHIN
         ):
             since = meters.since
-        for setback in meters.follow(report.labels, decision, report.wait, since):
+        for setback in meters.follow(report.label_text, decision, report.wait, since):
             if setback.eviction is None:
                 report.failed_pods += 1
             else:

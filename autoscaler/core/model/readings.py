@@ -60,7 +60,7 @@ class Reading(Struct, frozen=True, gc=False, tag=True):
     @property
     def is_whole(self) -> bool:
         """False if the depth leaves out a queue that has no data."""
-        return all(isinstance(part, Reading) for _, part in self.parts)
+        return not self.parts or all(isinstance(part, Reading) for _, part in self.parts)
 
 
 # The name and the reading of each of a policy's `queues`, in their order.
@@ -101,11 +101,13 @@ def combined(parts: Parts) -> Reading | Missing:
 
 def whole(queue: Reading | Missing | None) -> Reading | None:
     """The reading, if its depth is that of all the policy's queues."""
-    return queue if isinstance(queue, Reading) and queue.is_whole else None
+    return queue if isinstance(queue, Reading) and (not queue.parts or queue.is_whole) else None
 
 
 def each_reading(reading: Reading) -> list[Reading]:
     """Those of the policy's queues that have data."""
+    if not reading.parts:
+        return [reading]
     return [part for _, part in reading.parts if isinstance(part, Reading)] or [reading]
 
 
