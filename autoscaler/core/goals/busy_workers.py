@@ -17,15 +17,12 @@ _NEGLIGIBLE_THROUGHPUT = 1 / 86400
 
 def lacks_in_flight(policy: Policy, observation: Observation, queue: Reading) -> bool:
     """Whether an `itemsPerWorker` goal has only the pods to tell it what is in flight."""
-    uncounted = any(part.in_flight is None for part in each_reading(queue))
-    return (
-        uncounted
-        and any(goal.items_per_worker for goal in policy.goals)
-        and bool(observation.targets)
-        and all(
-            is_one_item(policy, target) and target.observed.workers_exit for target in observation.targets
-        )
-    )
+    if queue.in_flight is not None or None not in [part.in_flight for part in each_reading(queue)]:
+        return False
+    for target in observation.targets:
+        if not (is_one_item(policy, target) and target.observed.workers_exit):
+            return False
+    return bool(observation.targets) and any(goal.items_per_worker for goal in policy.goals)
 
 
 def with_pods_in_flight(

@@ -88,7 +88,7 @@ class Policy(Section):
     @property
     def goals(self) -> tuple[GoalSpec, ...]:
         """`goal`, or those of `queues`."""
-        return tuple(queue.goal for queue in self.queues) or (self.goal,)
+        return tuple([queue.goal for queue in self.queues]) if self.queues else (self.goal,)
 
     @property
     def lag(self) -> float:

@@ -38,6 +38,8 @@ def follow_holders(policy: Policy, holders: Holders, observation: Observation, s
     is_empty = whole(queue) is not None and not queue.depth
     loaded_by = queue.sampled_at - _warm_up(policy, startup)
     warm_by = max(holders.warm_by, queue.sampled_at if is_empty else loaded_by)
+    if queue.in_flight is None and not queue.parts and queue.gap is None and not holders.orphans:
+        return Holders(warm_by)  # As below, and the usual case in a fleet.
     if queue.gap is not None or not all(target.workers.known for target in observation.targets):
         return replace(holders, warm_by=warm_by)
 
@@ -78,10 +80,11 @@ def sample_is_behind(policy: Policy, observation: Observation, startup: Startup)
         return False
     at = observation.queue.sampled_at
     loaded_by = at - _warm_up(policy, startup)
-    return any(
-        target.workers.ended_since(at) or target.workers.running_by(loaded_by) < target.workers.running
-        for target in (*observation.targets, *observation.departed)
-    )
+    for target in (*observation.targets, *observation.departed):
+        workers = target.workers
+        if (workers.finishes and workers.ended_since(at)) or workers.running_by(loaded_by) < workers.running:
+            return True
+    return False
 
 
 def _warm_up(policy: Policy, startup: Startup) -> float:
