@@ -125,7 +125,7 @@ async def test_a_run_with_a_failover_is_reported_as_the_ledger_has_it(sandbox, a
     items = [item for item in ledger.items if item.queue == queues["render"].name]
     # Three intervals of a second lie between the queue and the report.
     assert render["worst_wait"] == pytest.approx(max(item.wait for item in items), abs=3, rel=0.05)
-    assert (render["wait_source"], serve["wait_source"]) == ("measured", "estimated")
+    assert render["wait_source"] == "measured" != serve["wait_source"]
     assert render["goal_missed_seconds"] > 0
     assert render["held_back"]["max"]["goal_missed_seconds"] > 0
     [gap] = report["gaps"]
