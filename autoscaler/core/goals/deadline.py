@@ -28,7 +28,7 @@ TOLERATED_RISK = 0.005
 # The part of the margin that bad luck may use up before workers are added.
 SPENDABLE_MARGIN = 0.5
 # Against that chance it grows to at most this many times the workers that it needs on average.
-MOST_INSURANCE = 1.5
+MOST_INSURANCE = 1.25
 # Those chances are this much greater until a few runs show their spread, given a few waves to act on it.
 GUESSING = 60
 FEW_RUNS = 30
@@ -89,6 +89,8 @@ def deadline_goal(
     workers = _plan(work, current, left, allowed, policy.goal.margin, ceiling, guessing=guessing)
     if not counts_completions(policy, target) and work.running and _first_waves(learned, work, left):
         workers = min(workers, current)
+    if workers < current and work.waiting and work.running and policy.budget is None:
+        workers = max(workers, _kept(work, min(current, ceiling), left - policy.goal.margin * allowed))
     each = without_loading(work.shape.mean, work.loading)
     start = f" and {span(work.overhead + work.shape.mean - each)} to start" if work.overhead else ""
     takes = work.seconds(workers)
@@ -122,6 +124,12 @@ def _plan(
         return workers
     # Near the end a small delay takes many workers to make up. The margin is there to absorb it.
     return current if needed(1.0) <= current else max(needed(math.sqrt(1 - left / allowed)), current)
+
+
+def _kept(work: Work, current: int, seconds: float) -> int:
+    """The more that items vary, the likelier a lead is to be lost. Keeping it adds nothing to the peak."""
+    most = min(current, math.ceil((work.waiting + work.running) / work.concurrency))
+    return min(round((1 + work.shape.variance) * work.workers_for(seconds, EVEN_ODDS, most, most)), most)
 
 
 def _first_waves(learned: Learned, work: Work, left: float) -> bool:

@@ -160,3 +160,16 @@ def test_one_very_long_item_does_not_send_the_job_to_max(position):
     scores = simulate(items, rules).scores
     assert scores.within_goal == 1
     assert scores.peak_workers <= 8  # 5 would do.
+
+
+@pytest.mark.parametrize(
+    ("lengths", "budget", "keeps"),
+    [((59, 59), "", False), ((10, 10, 10, 206), "", True), ((10, 10, 10, 206), "budget: {name: a}", False)],
+)
+def test_a_lead_is_kept_only_if_items_vary_and_nobody_shares_the_places(lengths, budget, keeps):
+    pods = Workers(running_since=(START,) * 30, runs=lengths * 100, startups=(0.0,) * 100)
+    target = Target("u", JOB, "a", 30, pods, JobFacts(10_000, started_at=START))
+    [decided] = decide(
+        policy("finishWithin: 10h", budget), Observation(None, (target,)), History(), START
+    ).decisions
+    assert decided.stages[0].workers in ([30] if keeps else range(18, 26))
