@@ -3,6 +3,7 @@
 No message repeats a value, which may be a credential.
 """
 
+import math
 import re
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -10,12 +11,9 @@ from typing import Any, TypeVar
 from autoscaler.limits import MAX_SIZE
 from autoscaler.policy.fields.values import read_flag, read_number
 from autoscaler.policy.problems import FieldError
+from autoscaler.quantities import split_quantity
 
 _Value = TypeVar("_Value")
-_QUANTITY = re.compile(r"(.*?)(|[numkMGT]|[KMGT]i)")
-_SUFFIXES = {"": 1, "n": 1e-9, "u": 1e-6, "m": 1e-3, "k": 1e3, "M": 1e6, "G": 1e9, "T": 1e12} | {
-    f"{letter}i": 1024**power for power, letter in enumerate("KMGT", 1)
-}
 UNRENDERED = re.compile(r"\$\{|\{\{|<[A-Z][A-Z0-9_]+>")
 
 
@@ -120,10 +118,10 @@ def _count(text: str) -> int:
 
 
 def _quantity(text: str) -> float:
-    parts = _QUANTITY.fullmatch(text)
-    if parts is None or (number := read_number(parts[1])) < 0:
+    digits, unit = split_quantity(text)
+    if not 0 <= (number := read_number(digits) * unit) < math.inf:
         raise FieldError("is no quantity")
-    return float(f"{number * _SUFFIXES[parts[2]]:.12g}")
+    return float(f"{number:.12g}")
 
 
 def dig(data: object, *keys: str) -> Any:

@@ -6,11 +6,8 @@ from functools import lru_cache
 
 from autoscaler.core.model.workers import Requests
 from autoscaler.kube.model.objects import SizedPodSpec
+from autoscaler.quantities import split_quantity
 
-_QUANTITY = re.compile(r"([+]?[0-9.]+(?:[eE][-+]?[0-9]+)?)(.*)")
-_UNITS = {"": 1.0, "n": 1e-9, "u": 1e-6, "m": 1e-3}
-_UNITS |= {letter: 1000.0**power for power, letter in enumerate("kMGTPE", 1)}
-_UNITS |= {f"{letter}i": 1024.0**power for power, letter in enumerate("KMGTPE", 1)}
 # Whole devices, and the shares and slices of one, which each count as 1.
 _GPU = re.compile(r".+/gpu(\.shared)?|nvidia\.com/mig-.+|gpu\.intel\.com/(i915|xe)")
 
@@ -49,5 +46,8 @@ def _shared(requests: Requests) -> Requests:
 
 
 def _number(quantity: str) -> float:
-    parts = _QUANTITY.fullmatch(quantity)
-    return float(parts[1]) * _UNITS.get(parts[2], 0.0) if parts else 0.0
+    number, unit = split_quantity(quantity)
+    try:
+        return float(number) * unit
+    except ValueError:
+        return 0.0
