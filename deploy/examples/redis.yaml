@@ -11,16 +11,18 @@ data:
     target: {kind: CronJob, name: render, launch: true}
     queue:
       # max, since a replica reports the list too. Any other Redis reports it as 0, so all must answer.
-      # In a cluster alone, the exporter has no series for an empty list, from version 1.81.
+      # From version 1.73 the exporter has no series for an empty list. An older one gives 0, or has not looked.
       depth: >-
-        (max(redis_key_size{job="redis",db="db0",key="render"}) or 0 * max(redis_cluster_enabled{job="redis"} == 1))
+        (max(redis_key_size{job="redis",db="db0",key="render"})
+        or 0 * max(redis_cluster_enabled{job="redis"} == 1
+        or redis_exporter_build_info{job="redis",version=~"v?(1[.](7[3-9]|[89][0-9]|[0-9]{3})|[2-9])[.].*"}))
         unless on() (redis_up{job="redis"} == 0 or redis_loading_dump_file{job="redis"} == 1
         or redis_cluster_state{job="redis"} == 0)
       inFlight: >-
         max(redis_key_size{job="redis",db="db0",key="render:processing"})
-        or 0 * max(redis_cluster_enabled{job="redis"} == 1)
+        or 0 * max(redis_cluster_enabled{job="redis"} == 1
+        or redis_exporter_build_info{job="redis",version=~"v?(1[.](7[3-9]|[89][0-9]|[0-9]{3})|[2-9])[.].*"})
       heartbeat: up{job="redis"}
-      # No onMissingSeries: anywhere else, no series means that the exporter could not look.
       maxAge: 2m
     goal: {itemsPerWorker: 1}
     max: 100

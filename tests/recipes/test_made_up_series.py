@@ -163,6 +163,27 @@ async def test_what_is_imported_of_redis_streams_and_pulsar(server):
         assert (await read(imported(scaled_object(given)).policy, server.url)).depth == depth
 
 
+@pytest.mark.parametrize(
+    ("version", "empty"),
+    [("v1.45.0", None), ("v1.72.1", None), ("v1.73.0", 0), ("1.88.0", 0), ("v1.100.0", 0), ("v2.0.0", 0)],
+)
+async def test_a_redis_list_without_a_series_is_empty_only_if_its_exporter_omits_those(server, version, empty):
+    policies = recipe_policy("redis"), imported(scaled_object(trigger("redis", listName="render"))).policy
+
+    async def depths():
+        return [getattr(await read(each, server.url), "depth", None) for each in policies]
+
+    server.write(
+        now(server, "redis_exporter_build_info", 1, job="redis", version=version),
+        now(server, "up", 1, job="redis"),
+    )
+    assert await depths() == [empty, empty]
+    server.write(now(server, "redis_key_size", 7, job="redis", db="db0", key="render"))
+    assert await depths() == [7, 7]
+    server.write(now(server, "redis_up", 0, job="redis"))
+    assert await depths() == [None, None]
+
+
 async def test_postgresql_is_no_data_once_its_exporter_repeats_itself(server):
     for instance, age, expected in (("stuck", 60, None), ("working", 5, (7, 7, 7))):
         columns = dict.fromkeys(("waiting", "running", "oldest_age"), 7)

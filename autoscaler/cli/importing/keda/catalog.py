@@ -34,7 +34,8 @@ _REDIS = Broker(
     job="redis",
     queries={
         "depth": "(max(redis_key_size{job=<job>,db=<db>,key=<listName>})"
-        " or 0 * max(redis_cluster_enabled{job=<job>} == 1))" + _REDIS_IS_UP,
+        " or 0 * max(redis_cluster_enabled{job=<job>} == 1 or redis_exporter_build_info{job=<job>,"
+        'version=~"v?(1[.](7[3-9]|[89][0-9]|[0-9]{3})|[2-9])[.].*"}))' + _REDIS_IS_UP,
         "heartbeat": "up{job=<job>}",
         "maxAge": "2m",
     },
