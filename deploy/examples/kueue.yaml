@@ -11,6 +11,7 @@ data:
   embed.yaml: |
     target: {kind: Job, name: embed}
     queue:
+      # From version 1.73 the exporter has no series for an empty list: then take the queries of redis.yaml.
       depth: max(redis_key_size{job="redis",db="db0",key="embed"})
       inFlight: max(redis_key_size{job="redis",db="db0",key="embed:processing"})
       heartbeat: up{job="redis"}

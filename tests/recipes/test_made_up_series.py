@@ -167,7 +167,9 @@ async def test_what_is_imported_of_redis_streams_and_pulsar(server):
     ("version", "empty"),
     [("v1.45.0", None), ("v1.72.1", None), ("v1.73.0", 0), ("1.88.0", 0), ("v1.100.0", 0), ("v2.0.0", 0)],
 )
-async def test_a_redis_list_without_a_series_is_empty_only_if_its_exporter_omits_those(server, version, empty):
+async def test_a_redis_list_without_a_series_is_empty_only_if_its_exporter_omits_those(
+    server, version, empty
+):
     policies = recipe_policy("redis"), imported(scaled_object(trigger("redis", listName="render"))).policy
 
     async def depths():

@@ -1,5 +1,6 @@
 """From the objects that were read to checked manifests."""
 
+import re
 from typing import Any
 
 from autoscaler.cli.importing.fields import Fields, Untranslatable
@@ -13,8 +14,9 @@ from autoscaler.cli.importing.servers import Servers
 from autoscaler.cli.importing.sources import name_sources
 from autoscaler.cli.importing.translation import Translation, tidy
 from autoscaler.cli.importing.yaml_text import dump
-from autoscaler.policy import POLICY_LABEL, parse_config_map
+from autoscaler.policy import POLICY_LABEL, Problem, parse_config_map
 from autoscaler.policy.manifests import IMPORTED_KINDS
+from autoscaler.policy.spec.placeholder import is_placeholder
 
 
 def convert(inputs: Inputs) -> list[Translation]:
@@ -101,6 +103,20 @@ def _policy(to: Translation) -> dict[str, Any]:
     return {"target": to.target, **demand, **settings, **({"dryRun": True} if to.dry_run else {})}
 
 
+def _set_aside(fault: Problem, to: Translation) -> bool:
+    """Do without the triggers that no policy can hold, to keep the CronJob. False for another fault."""
+    part, triggers = re.split(r"[.\[]", fault.field)[0], Fields(None, "spec.triggers")
+    why = f"the policy's {fault.field} would be invalid ({fault.message})"
+    if part == "schedule":
+        to.settings[part], to.unfinished = [], True
+        to.leave_out(Untranslatable(f"{triggers.path}: the cron triggers are left out, since {why}"))
+    elif part == "queues" or (part == "queue" and not is_placeholder(to.queues[0].queries["depth"])):
+        to.queues = [to.to_fill_in(triggers.no_query(why), "queue", triggers.path, None)]
+    else:
+        return False
+    return True
+
+
 def _config_map(to: Translation, taken: set[str]) -> dict[str, Any]:
     original = to.original
     stem = shortened(original.name, 200)
@@ -110,6 +126,9 @@ def _config_map(to: Translation, taken: set[str]) -> dict[str, Any]:
     taken.add(name)
     data = {f"{stem}.yaml": dump(_policy(to))}
     [parsed] = parse_config_map(name, data).values()
+    if parsed.errors and original.kind == "ScaledJob" and _set_aside(parsed.errors[0], to):
+        taken.remove(name)
+        return _config_map(to, taken)
     if parsed.errors:
         faults = (f"{each.field}: {each.message}".removeprefix(": ") for each in parsed.errors)
         raise Untranslatable(f"its policy would be invalid ({'; '.join(faults)}); correct the original")

@@ -78,7 +78,7 @@ class Fields:
         return self._scalar(key, choices[0], lambda text: spellings[text.lower()], " or ".join(choices))
 
     def flag(self, key: str, *, default: bool = False) -> bool:
-        return self._scalar(key, default, read_flag, "true or false")
+        return self._scalar(key, default, _flag, "true or false")
 
     def count(self, key: str, default: int | None = None) -> int:
         return self._scalar(key, default, _count, f"a whole number from 0 to {MAX_SIZE}")
@@ -108,6 +108,11 @@ class Fields:
         except (FieldError, KeyError):
             pass
         raise Untranslatable(f"{self.at(key)}: is not {what}; correct it")
+
+
+def _flag(text: str) -> bool:
+    """Go also reads a single letter."""
+    return read_flag({"t": "true", "f": "false"}.get(text.lower(), text))
 
 
 def _count(text: str) -> int:

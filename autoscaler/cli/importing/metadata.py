@@ -18,7 +18,8 @@ _TRACKING = re.compile(
     r"|argocd\.argoproj\.io/(instance|tracking-id|installation-id|hook.*)|cdk8s\.io/prune.*"
     r"|([-\w]+\.)*(helm\.sh|fluxcd\.io|flux\.weave\.works|k14s\.io|tanka\.dev|ksonnet\.io|qbec\.io|kluctl\.io"
     r"|applyset\.(kubernetes|k8s)\.io|config(management|sync)\.gke\.io|objectset\.rio\.cattle\.io|werf\.io"
-    r"|skaffold\.dev|spinnaker\.io|pipecd\.dev|timoni\.sh|oam\.dev|garden\.io|pulumi\.com|kots\.io)/.*"
+    r"|skaffold\.dev|spinnaker\.io|pipecd\.dev|timoni\.sh|oam\.dev|garden\.io|pulumi\.com|kots\.io"
+    r"|addonmanager\.kubernetes\.io|gitops\.jenkins-x\.io|harness\.io|projectsveltos\.io)/.*"
 )
 _OF_THE_AUTOSCALER = re.compile(
     r"([\w.]+\.)?keda\.sh/.*|autoscaling\.alpha\.kubernetes\.io/.*|metric-config\..*"

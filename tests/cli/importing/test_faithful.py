@@ -1,5 +1,6 @@
 """Where KEDA does what its fields do not show, a policy does the same, or a note says that it does not."""
 
+import json
 import re
 
 import pytest
@@ -7,7 +8,7 @@ import yaml
 
 from autoscaler.core.model.readings import Reading
 from autoscaler.promql import terms
-from tests.cli.importing.originals import hpa, imported, prometheus, scaled_job, scaled_object, trigger
+from tests.cli.importing.originals import cron, hpa, imported, prometheus, scaled_job, scaled_object, trigger
 from tests.support.deciding import Loop, deployment_target
 from tests.support.recipes import recipe_policy
 
@@ -21,6 +22,12 @@ FALLBACK = {"failureThreshold": 3, "replicas": 6}
         (trigger("aws-sqs-queue", queueURL="a"), True),
         (trigger("redis-streams", stream="a", consumerGroup="g", lagCount="5"), True),
         (trigger("gcp-pubsub", subscriptionName="a", valueIfNull="0"), True),
+        (trigger("kafka", consumerGroup="g"), True),
+        (trigger("temporal", taskQueue="a"), True),
+        (prometheus("(sum(a) or vector(0)) + sum(b)"), True),
+        (prometheus("sum(a) / sum(b) or vector(0)"), True),
+        (prometheus("sum(a) + sum(b) OR on() vector(0) # idle"), False),
+        (prometheus(ignoreNullValues="F"), False),
         (prometheus(ignoreNullValues="false"), False),
         (prometheus("sum(waiting) or vector(0)"), False),
         (trigger("redis", listName="a"), False),
@@ -67,6 +74,11 @@ def two(first, second, namespaces=("media", "media")):
         ],
         [trigger("gcp-pubsub", subscriptionName=f"projects/{name}/subscriptions/jobs") for name in "ab"],
         [trigger("azure-servicebus", queueName="jobs", connectionFromEnv=name) for name in "AB"],
+        [trigger("gcp-pubsub", subscriptionName="jobs", credentialsFromEnv=name) for name in "AB"],
+        [trigger("azure-servicebus", topicName="t", subscriptionName="s", namespace=name) for name in "ab"],
+        [trigger("azure-pipelines", poolID="1", organizationURL=f"https://example.com/{n}") for n in "ab"],
+        [trigger("temporal", taskQueue="jobs", endpoint=f"{name}:7233") for name in "ab"],
+        [trigger("beanstalkd", tube="jobs", value="1", server=f"{name}:11300") for name in "ab"],
         [trigger("postgresql", host=name, query="SELECT 1", targetQueryValue="1") for name in "ab"],
     ],
 )
@@ -203,3 +215,57 @@ def test_a_sql_trigger_gets_the_recipes_query_and_an_entry_for_the_exporter():
     entry = yaml.safe_load(re.search(r"\{name: .*", result.notes)[0])
     assert (entry["name"], entry["values"]) == ("tasks", ["waiting", "read_at"])
     assert entry["query"].startswith('SELECT (SELECT count(*) FROM "a" -- all\n) AS waiting, extract(')
+
+
+def entry_of(given):
+    result = imported(scaled_job(given, metadata={"name": "tasks"}))
+    return result.policy.queue.depth, yaml.safe_load(re.search(r"add this to .*?: (\{.*)", result.notes)[1])
+
+
+def test_a_mongodb_trigger_gets_an_aggregation_that_gives_0_for_no_document():
+    given = trigger("mongodb", dbName="app", collection="jobs", query='{"state":\n"new"}', queryValue="2")
+    depth, entry = entry_of(given)
+    assert json.loads(entry["pipeline"]) == [{"$match": {"state": "new"}}, {"$count": "waiting"}]
+    [metric] = entry["metrics"]
+    assert (entry["database"], entry["collection"], depth) == ("app", "jobs", f"max({metric['name']})")
+    assert (metric["value"], metric["overrideEmpty"], metric["emptyValue"]) == ("waiting", True, 0)
+
+
+def test_a_metrics_api_trigger_gets_a_module_and_its_url_is_not_repeated():
+    given = trigger("metrics-api", url="http://a/?key=hidden", valueLocation="queues.0.size", targetValue="2")
+    depth, entry = entry_of(given)
+    [metric] = entry["tasks"]["metrics"]
+    assert (metric["path"], depth) == ("{.queues[0].size}", f"max({metric['name']})")
+    assert "hidden" not in imported(scaled_job(given)).notes
+
+
+@pytest.mark.parametrize("word", ["Accurate", "fast"])
+def test_a_strategy_that_keda_does_not_know_is_its_default(word):
+    strategy = {"strategy": word, "multipleScalersCalculation": "Sum"}
+    result = imported(scaled_job(prometheus(), prometheus("b"), scalingStrategy=strategy))
+    assert result.policy == imported(scaled_job(prometheus(), prometheus("b"))).policy
+    assert result.notes.count("as it was to KEDA") == 2
+
+
+def test_a_redis_key_is_given_to_the_exporter_as_that_reads_it():
+    assert "=db0=a%2Cb%3Dc%2B:{d}," in imported(scaled_job(trigger("redis", listName="a,b=c+:{d}"))).notes
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "differs"),
+    [
+        ("0 9 * * MON-FRI", "0 18 * * *", True),  # KEDA keeps it open from Friday to Sunday evening.
+        ("0 22 * * 1-5", "0 6 * * 1-5", False),
+        ("*/15 9 * * *", "0 18 * * *", True),
+        ("0 22 * * fri", "0 6 * * mon", False),
+        ("0 0 1 12 *", "0 0 2 1 *", False),
+    ],
+)
+def test_a_window_whose_starts_and_ends_do_not_take_turns_gets_a_note(start, end, differs):
+    assert ("take turns" in imported(scaled_object(cron(start, end, 2))).notes) == differs
+
+
+@pytest.mark.parametrize(("labels", "is_refused"), [({}, True), ({"kueue.x-k8s.io/queue-name": "a"}, False)])
+def test_a_suspended_template_is_launched_only_for_kueue(labels, is_refused):
+    result = imported(scaled_job(job={"suspend": True}, metadata={"labels": labels}))
+    assert (result.policy.dry_run, "launches nothing" in result.notes) == (is_refused, is_refused)

@@ -21,9 +21,14 @@ from tests.support.recipes import read
 @pytest.mark.parametrize(
     ("given", "per_worker"),
     [
-        (trigger("mongodb", collection="jobs", queryValue="7", activationQueryValue="2"), 7),
+        (trigger("couchdb", dbName="jobs", queryValue="7", activationQueryValue="2"), 7),
+        (trigger("azure-pipelines", poolName="linux", demands="maven"), 1),
+        (trigger("temporal", endpoint="shop.a1b2c.tmprl.cloud:7233", taskQueue="a"), 5),
+        (trigger("metrics-api", valueLocation="queues.#.size", targetValue="4"), 4),
+        (trigger("metrics-api", valueLocation="size", format="xml", targetValue="4"), 4),
+        (trigger("solace-event-queue", messageCountTarget="3", messageReceiveRateTarget="9"), 3),
         (trigger("github-runner", owner="us"), 1),
-        (trigger("temporal", taskQueue="a"), 5),
+        (trigger("temporal", taskQueueFromEnv="IN_A_SECRET"), 5),
         (trigger("azure-eventhub", unprocessedEventThreshold="30"), 30),
         (trigger("it's {new}", targetValue="2.5"), 2.5),
         (trigger("rabbitmq", queueName="q", mode="MessageRate", value="5"), 5),
@@ -60,7 +65,7 @@ def test_an_hpas_metric(metric, per_worker):
 
 @pytest.mark.parametrize("others", [(), (prometheus(),)])
 def test_the_placeholder_must_be_filled_in_before_the_policy_may_run(others):
-    written = imported(scaled_job(trigger("mongodb"), *others), code=1)
+    written = imported(scaled_job(trigger("couchdb"), *others), code=1)
     assert "is a placeholder" in piped(written.out, "validate").err + piped(written.out, "validate").out
     live = written.out.replace("dryRun: true", "")
     refusal = piped(live, "validate")
@@ -71,7 +76,7 @@ def test_the_placeholder_must_be_filled_in_before_the_policy_may_run(others):
 @pytest.mark.parametrize("name", ["prometheus", "victoria-metrics"])
 async def test_no_server_gives_the_placeholder_a_value(name):
     with back_end(name) as server:
-        reading = await read(imported(scaled_job(trigger("mongodb")), code=1).policy, server.url)
+        reading = await read(imported(scaled_job(trigger("couchdb")), code=1).policy, server.url)
     assert isinstance(reading, Missing)
     assert reading.reason == "QueryRejected"
 
@@ -79,3 +84,19 @@ async def test_no_server_gives_the_placeholder_a_value(name):
 def test_a_cron_job_of_the_same_name_is_not_replaced():
     result = imported(scaled_job(), {"kind": "CronJob", "metadata": {"name": "work"}})
     assert result.cron_job["metadata"]["name"] == result.policy.target.name == "work-launch"
+
+
+@pytest.mark.parametrize(
+    ("triggers", "depth"),
+    [
+        ([prometheus()] * 21, "FILL IN"),
+        ([trigger("redis", listName="a" * 9000)], "FILL IN"),
+        ([prometheus(), cron("0 6 * * *", "0 6 * * *", 2)], "sum(waiting)"),
+        ([prometheus(), cron("0 6 30 2 *", "0 7 30 2 *", 2)], "sum(waiting)"),
+    ],
+)
+def test_triggers_that_no_policy_can_hold_do_not_lose_the_cron_job(triggers, depth):
+    result = imported(scaled_job(*triggers), code=1)
+    assert result.cron_job == imported(scaled_job()).cron_job
+    assert (result.policy.dry_run, depth in result.policy.queue.depth) == (True, True)
+    assert "would be invalid" in result.notes

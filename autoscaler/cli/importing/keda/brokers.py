@@ -13,6 +13,7 @@ _TLS = "tls enableTLS unsafeSsl ca cert key keyPassword"
 _HOST = re.compile(r"(?:[\w+]+://)?([-\w.]+|\[[0-9a-f:]+\])(?::([0-9]+))?(?:/.*)?")
 # A broker is the same one on each of its usual ports.
 _USUAL_PORTS = {"80", "443", "5671", "5672", "15671", "15672", "6379", "8222", "9092"}
+NAMED_BY_LABELS = Server("", is_address=False)  # Its queries already tell it from any other.
 
 
 @dataclass(slots=True)
@@ -26,6 +27,9 @@ class Draft:
     values: dict[str, str] = field(default_factory=dict)  # For holes, in place of the trigger's own keys.
     server: Server | None = None  # For a broker that is not known by its address.
 
+    def write(self, mark: str, text: str) -> None:
+        self.queries = {name: query.replace(mark, text) for name, query in self.queries.items()}
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Broker:
@@ -38,15 +42,23 @@ class Broker:
     name: str
     target: str  # The keys for the items a worker. A later one overrides an earlier.
     default_target: float | None
-    activation: str
+    activation: str = ""
+    default_activation: float = 0
     address: str = ""  # The keys that say which broker it is.
     connection: str = ""  # The others that say how to reach it.
     may_vanish: bool = False
     note: str = ""
+    # Options as `Trigger.turned_on` takes them: why one has no query, or what happens without it.
+    no_query_with: dict[str, str] = field(default_factory=dict)
+    without: dict[str, str] = field(default_factory=dict)
     refine: Callable[[Trigger, Draft], None] | None = None  # For options that change the queries.
 
     def queue(self, trigger: Trigger) -> ImportedQueue:
         metadata = trigger.metadata
+        for _, since in trigger.turned_on(self.no_query_with):
+            raise trigger.fields.no_query(since)
+        for key, outcome in trigger.turned_on(self.without):
+            trigger.note(f"has no equivalent, so {outcome}", key)
         draft = Draft(dict(self.queries), self.name, self.target, self.may_vanish)
         if self.refine is not None:
             self.refine(trigger, draft)
@@ -59,7 +71,7 @@ class Broker:
             draft.values.get(draft.name) or trigger.required(draft.name),
             self._filled(trigger, draft, job),
             metadata.number(given[-1], default),
-            metadata.number(self.activation, 0),
+            metadata.number(self.activation, self.default_activation),
             may_vanish=draft.may_vanish,
         )
 
@@ -86,7 +98,7 @@ class Broker:
             if hosts := {_host(place[1], place[2] or ports.partition(",")[0], within) for place in places}:
                 group = trigger.address("sentinelMaster") if "sentinelMaster" in self.connection else ""
                 return Server(",".join(sorted(hosts)) + (f"/{group}" if group else ""), is_address=True)
-        for key in (*keys, "connection"):
+        for key in (*keys, "connection", "credentials", "organizationURL"):
             if variable := trigger.metadata.text(f"{key}FromEnv", ""):
                 return Server(f"{original.name}{within}", False, f"the broker in {variable} of {original}")
         if "authenticationRef" in trigger.fields:

@@ -1,31 +1,18 @@
 """The options of KEDA's triggers that change a broker's queries."""
 
-import json
 import re
-from collections.abc import Callable
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
-from autoscaler.cli.importing.credentials import holds_credential, without_credentials
+from autoscaler.cli.importing.credentials import without_credentials
 from autoscaler.cli.importing.fields import Untranslatable
-from autoscaler.cli.importing.keda.brokers import Draft
+from autoscaler.cli.importing.keda.brokers import NAMED_BY_LABELS, Draft
 from autoscaler.cli.importing.keda.trigger import Trigger
-from autoscaler.cli.importing.names import shortened
 from autoscaler.cli.importing.queries import NONE_BESIDES
 from autoscaler.cli.importing.servers import Server
 
-_NAMED_BY_LABELS = Server("", is_address=False)  # Its queries already tell it from any other.
 _NOT_IN_PROMQL = re.compile(r"\(\?(<?[=!]|>)|\\[1-9]|[*+?}]\+")  # Of RabbitMQ's regular expressions.
 _MOST_PARTITIONS = 200  # Their numbers must fit into a query five times.
-# Kafka's options that no query stands for, and what happens without each.
-_KAFKA_OPTIONS = {
-    "excludePersistentLag": "a stuck partition's lag counts; alert on it, as it keeps workers running",
-    "limitToPartitionsWithLag": "workers may outnumber the partitions that lag; lower max if that matters",
-    "ensureEvenDistributionOfPartitions": "any number of workers may run; some may get more partitions",
-}
-
-
-def _write(draft: Draft, mark: str, text: str) -> None:
-    draft.queries = {name: query.replace(mark, text) for name, query in draft.queries.items()}
+_TEMPORAL_VERSION = ("workerDeploymentName", "workerDeploymentBuildId")
 
 
 def _literal(text: str) -> str:
@@ -34,12 +21,12 @@ def _literal(text: str) -> str:
     )
 
 
+def _any_of(names: list[str]) -> str:
+    return "|".join(map(_literal, names))
+
+
 def rabbitmq(trigger: Trigger, draft: Draft) -> None:
     metadata = trigger.metadata
-    if metadata.text("mode", "QueueLength") != "QueueLength" or "publishRate" in metadata:
-        raise trigger.fields.no_query(
-            "only mode QueueLength is a queue; for work that must keep up with arrivals, use goal.maxWait"
-        )
     name, host = trigger.required("queueName"), trigger.address("host")
     protocol = metadata.choice("protocol", "auto", "amqp", "http")
     is_regex, operation = metadata.flag("useRegex"), metadata.choice("operation", "sum", "max", "avg")
@@ -58,9 +45,9 @@ def rabbitmq(trigger: Trigger, draft: Draft) -> None:
             raise trigger.fields.no_query("PromQL's regular expressions lack a part of its queueName")
         # RabbitMQ looks for the pattern anywhere in a name, in any letter case. No match was 0 to KEDA.
         draft.values["pattern"] = f"(?i).*(?:{name}).*"
-        _write(draft, "$labels", "job=<job?>,vhost=<vhost?>,queue=~<pattern>")
+        draft.write("$labels", "job=<job?>,vhost=<vhost?>,queue=~<pattern>")
         draft.queries |= {"heartbeat": "up{job=<job>}", "onMissingSeries": "zero"}
-        _write(draft, "sum(", f"{operation}(")
+        draft.write("sum(", f"{operation}(")
         trigger.note("reads 0 while no queue matches, so its scrape job must read /metrics/per-object")
     if metadata.flag("excludeUnacknowledged") or (trigger.counts_only_waiting and not over_http):
         del draft.queries["inFlight"]
@@ -77,7 +64,8 @@ def _redis_key(trigger: Trigger, draft: Draft, flag: str, key: str) -> str:
     """How to run the exporter for it."""
     is_cluster, index = "cluster" in trigger.fields.text("type"), trigger.metadata.count("databaseIndex", 0)
     database = draft.values["db"] = f"db{0 if is_cluster else index}"
-    return f"run the exporter with {'--is-cluster ' * is_cluster}--{flag}={database}={trigger.required(key)}"
+    entry = f"{database}={quote(trigger.required(key), safe=':/{}')}"  # It reads the key as part of a URL.
+    return f"run the exporter with {'--is-cluster ' * is_cluster}--{flag}={entry}, with commas between keys"
 
 
 def redis_list(trigger: Trigger, draft: Draft) -> None:
@@ -103,7 +91,7 @@ def redis_stream(trigger: Trigger, draft: Draft) -> None:
         draft.queries["inFlight"] = NONE_BESIDES
         advice += ". As in KEDA, only entries that a worker has read count, so none wakes a target at 0"
     draft.may_vanish = draft.target != "pendingEntriesCount"
-    _write(draft, "$entries", entries)
+    draft.write("$entries", entries)
     trigger.note(f"{advice}. A stream that does not exist is no data")
 
 
@@ -118,7 +106,7 @@ def sqs(trigger: Trigger, draft: Draft) -> None:
     if endpoint := trigger.address("awsEndpoint"):
         draft.server = Server(endpoint.rpartition("://")[2], is_address=False)
     elif account:
-        draft.server = _NAMED_BY_LABELS
+        draft.server = NAMED_BY_LABELS
     if metadata.flag("scaleOnDelayed"):
         draft.queries["depth"] += " + " + draft.queries["depth"].replace("visible", "delayed")
         trigger.note("have the exporter read ApproximateNumberOfMessagesDelayed too", "scaleOnDelayed")
@@ -128,41 +116,36 @@ def sqs(trigger: Trigger, draft: Draft) -> None:
 
 def kafka(trigger: Trigger, draft: Draft) -> None:
     metadata, group = trigger.metadata, trigger.required("consumerGroup")
-    topic = trigger.required("topic") if "topicFromEnv" in metadata else trigger.setting("topic")
-    topics, partitions = [each.strip() for each in topic.split(",") if each.strip()], _partitions(trigger)
-    draft.values = {"title": topic or group, "partitions": "|".join(map(str, partitions)) if topic else ""}
+    topics, partitions = trigger.items("topic"), _partitions(trigger)
+    numbers = "|".join(map(str, partitions)) if topics else ""
+    draft.values = {"title": ",".join(topics) or group, "partitions": numbers}
     if not metadata.flag("allowIdleConsumers"):
         trigger.note("KEDA ran no more workers than there are partitions; lower max to their number")
-    for option, without in _KAFKA_OPTIONS.items():
-        if metadata.flag(option):
-            trigger.note(f"has no equivalent, so {without}", option)
-    newest, reset = (
-        "kafka_topic_partition_current_offset{$labels}",
-        metadata.choice("offsetResetPolicy", "latest", "earliest"),
-    )
+    newest = "kafka_topic_partition_current_offset{$labels}"
+    reset = metadata.choice("offsetResetPolicy", "latest", "earliest")
     if metadata.flag("scaleToZeroOnInvalidOffset"):
         uncommitted = f"{newest} < bool 0"
-    elif reset == "latest":
-        uncommitted = (
-            f"{newest} >= bool 0"  # KEDA counts 1, so that a consumer is there for the first message.
-        )
+    elif reset == "latest":  # KEDA counts 1, so that a consumer is there for the first message.
+        uncommitted = f"{newest} >= bool 0"
     else:
         uncommitted = f"{newest} - kafka_topic_partition_oldest_offset{{$labels}}"
     if not topics:
         lag = "kafka_consumergroup_lag{job=<job?>,consumergroup=<consumerGroup>}"
         draft.queries = {"depth": f"sum(max by (topic, partition) (clamp_min({lag}, 0)))", "maxAge": "2m"}
+        draft.may_vanish = True
         trigger.note(
-            "without a topic, a partition with no commit passes for empty; give each topic a trigger"
+            "without a topic, a partition with no commit passes for empty, and a group with none is no data; "
+            "give each topic a trigger"
         )
         return
     trigger.note("nothing shrinks while a partition has messages and no commit, so have the group commit")
     named = "topic=<topic>" if len(topics) == 1 else "topic=~<topic>"
-    draft.values["topic"] = topics[0] if len(topics) == 1 else "|".join(map(_literal, topics))
+    draft.values["topic"] = topics[0] if len(topics) == 1 else _any_of(topics)
     every = f"sum(max by (topic) (kafka_topic_partitions{{job=<job?>,{named}}}))"
-    _write(draft, "$partitions", str(len(partitions) * len(topics)) if partitions else every)
-    _write(draft, "$uncommitted", uncommitted)
-    _write(draft, "$group", "consumergroup=<consumerGroup>,$labels")
-    _write(draft, "$labels", f"job=<job?>,partition=~<partitions?>,{named}")
+    draft.write("$partitions", str(len(partitions) * len(topics)) if partitions else every)
+    draft.write("$uncommitted", uncommitted)
+    draft.write("$group", "consumergroup=<consumerGroup>,$labels")
+    draft.write("$labels", f"job=<job?>,partition=~<partitions?>,{named}")
 
 
 def _partitions(trigger: Trigger) -> list[int]:
@@ -178,45 +161,12 @@ def _partitions(trigger: Trigger) -> list[int]:
     return sorted(numbers)
 
 
-def sql(now: str) -> Callable[[Trigger, Draft], None]:
-    """`now` is the dialect's seconds since the epoch. The exporter repeats its last result when it fails."""
-
-    def refine(trigger: Trigger, draft: Draft) -> None:
-        query, original = trigger.metadata.text("query").rstrip("; \t\n"), trigger.to.original
-        if holds_credential(query):
-            raise trigger.fields.no_query("its query holds a password; remove that")
-        place = len(trigger.to.queues)
-        words = (
-            original.namespace,
-            original.name,
-            original.kind == "ScaledObject" and "workers",
-            place and place + 1,
-        )
-        name = re.sub(r"[^a-z0-9]+", "_", shortened("_".join(map(str, filter(None, words))), 100))
-        draft.values["title"], draft.server = name, _NAMED_BY_LABELS
-        _write(draft, "$metric", f"sql_{name}")
-        trigger.take_depth_as_keda_did(draft.queries)
-        ending = "\n" if "--" in query or "#" in query else ""  # A comment would swallow the bracket.
-        select = json.dumps(f"SELECT ({query}{ending}) AS waiting, {now} AS read_at", ensure_ascii=False)
-        trigger.note(
-            "add this to the queries of the exporter's job for that database: "
-            f"{{name: {name}, help: items, values: [waiting, read_at], query: {select}}}"
-        )
-
-    return refine
-
-
 def pubsub(trigger: Trigger, draft: Draft) -> None:
     metadata = trigger.metadata
-    mode = metadata.text("mode", "SubscriptionSize")
-    if mode not in ("SubscriptionSize", "NumUndeliveredMessages") or metadata.take(
-        "topicName", "topicNameFromEnv"
-    ):
-        raise trigger.fields.no_query("only a subscription's size is a queue; for an age, use goal.maxWait")
     name = trigger.required("subscriptionName")
     whole = re.fullmatch(r"projects/([^/]+)/subscriptions/(.+)", name)
     draft.values = {"project": whole[1] if whole else "", "subscription": whole[2] if whole else name}
-    draft.server = _NAMED_BY_LABELS if whole else None
+    draft.server = NAMED_BY_LABELS if whole else None
     if found := metadata.take("aggregation", "timeHorizon", "valueIfNull"):
         trigger.note(f"not copied: {', '.join(found)}. The newest sample counts, and none holds the size")
         draft.may_vanish = "valueIfNull" in found
@@ -225,32 +175,82 @@ def pubsub(trigger: Trigger, draft: Draft) -> None:
 def _azure_owner(trigger: Trigger, draft: Draft, key: str, in_connection: str) -> None:
     found = re.search(in_connection, trigger.address("connection"))
     owner = draft.values["owner"] = trigger.address(key) or (found[1] if found else "")
-    draft.server = _NAMED_BY_LABELS if owner else None
+    draft.server = NAMED_BY_LABELS if owner else None
 
 
 def service_bus(trigger: Trigger, draft: Draft) -> None:
-    metadata = trigger.metadata
-    metadata.take("operation")
-    if metadata.flag("useRegex"):
-        raise trigger.fields.no_query("Promitor reads queues by name; add up those that its pattern matches")
+    trigger.metadata.take("operation", "useRegex")
     _azure_owner(trigger, draft, "namespace", r"sb://([-\w]+)\.")
-    draft.values["entity"] = trigger.setting("topicName") or trigger.required("queueName")
-    if metadata.take("subscriptionName"):
-        trigger.note(
-            "Azure Monitor has no figure for one subscription, so the query counts those of the whole topic; "
-            "if it has several, export this one's count, and use that"
-        )
-        trigger.to.dry_run = True
+
+
+def service_bus_directly(trigger: Trigger, draft: Draft) -> None:
+    """A subscription, or the queues or subscriptions that match a pattern. Names have no letter case."""
+    metadata, topic = trigger.metadata, trigger.setting("topicName")
+    kind = "subscription" if topic else "queue"
+    name, is_regex = trigger.required(f"{kind}Name"), metadata.flag("useRegex")
+    pattern = f"(?i){name if is_regex else _literal(name)}"
+    draft.values = {"title": name, "name": pattern, "topic": topic and f"(?i){_literal(topic)}"}
+    draft.write("$kind", kind)
+    draft.write("$operation", metadata.choice("operation", "sum", "max", "avg"))
+    if is_regex:
+        draft.queries["onMissingSeries"] = "zero"  # No match was 0 to KEDA.
+    if namespace := trigger.address("namespace"):  # An exporter reads one, and does not name it.
+        draft.server = Server(namespace, is_address=True)
 
 
 def storage_queue(trigger: Trigger, draft: Draft) -> None:
     _azure_owner(trigger, draft, "accountName", r"AccountName=(\w+)")
-    if trigger.metadata.choice("queueLengthStrategy", "all", "visibleonly") != "all":
-        trigger.note(
-            "has no equivalent, so delayed messages and those being worked on count too",
-            "queueLengthStrategy",
-        )
 
 
 def pulsar(trigger: Trigger, draft: Draft) -> None:
     draft.values["topics"] = f"{_literal(trigger.required('topic'))}(-partition-[0-9]+)?"
+
+
+def temporal(trigger: Trigger, draft: Draft) -> None:
+    def in_a_label(name: str) -> str:
+        """By default the server writes _ for all but letters and digits."""
+        return re.sub(r"[^A-Za-z0-9_]", lambda found: f"({_literal(found[0])}|_)", name)
+
+    if re.search(r"\.(tmprl\.cloud|api\.temporal\.io)\b", trigger.address("endpoint")):
+        raise trigger.fields.no_query("Temporal Cloud names its metrics otherwise; use its backlog count")
+    name = trigger.required("taskQueue")
+    draft.values = {
+        "title": name,
+        "taskQueue": in_a_label(name),
+        "namespace": in_a_label("".join(trigger.items("namespace")) or "default"),
+        "types": _any_of([each.capitalize() for each in trigger.items("queueTypes")]),
+    } | {key: in_a_label("".join(trigger.items(key))) for key in _TEMPORAL_VERSION}
+
+
+def github_runner(trigger: Trigger, draft: Draft) -> None:
+    """A job counts if the runner has all of its labels."""
+    owner, scope = trigger.required("owner"), trigger.required("runnerScope")
+    usual = [] if trigger.setting("noDefaultLabels").lower() == "true" else ["self-hosted", "linux", "x64"]
+    repositories = trigger.items("repos")
+    draft.values = {
+        "title": owner,
+        "owner": "" if scope == "ent" else f"(?i){_literal(owner)}",
+        "repos": f"(?i){_any_of(repositories)}" if repositories else "",
+        "labels": f"(?i)(({_any_of([*trigger.items('labels'), *usual])})(,|$))*",
+    }
+    draft.server = NAMED_BY_LABELS
+
+
+def azure_pipelines(trigger: Trigger, draft: Draft) -> None:
+    name = trigger.setting("poolName")
+    draft.values = {"title": name or trigger.required("poolID"), "pool": name and f"(?i){_literal(name)}"}
+    pools = "agentPoolName=~<pool>" if name else "agentPoolID=<poolID>"
+    draft.write("$labels", f"job=<job?>,{pools}")
+    if url := trigger.address("organizationURL"):
+        draft.server = Server(url.rpartition("://")[2].rstrip("/").lower(), is_address=True)
+
+
+def beanstalkd(trigger: Trigger, draft: Draft) -> None:
+    if trigger.metadata.flag("includeDelayed"):
+        draft.queries["depth"] += " + " + draft.queries["depth"].replace("jobs_ready", "jobs_delayed")
+
+
+def ibm_mq(trigger: Trigger, draft: Draft) -> None:
+    names = trigger.items("queueNames") or trigger.items("queueName") or [trigger.required("queueName")]
+    draft.values = {"title": ",".join(names), "queues": _any_of(names)}
+    draft.write("$operation", trigger.metadata.choice("operation", "max", "sum", "avg"))

@@ -8,7 +8,7 @@ from autoscaler.cli.importing.queries import operand
 from autoscaler.cli.importing.translation import ImportedQueue, PrometheusAccess
 from autoscaler.policy.fields.queries import read_query
 from autoscaler.policy.problems import FieldError
-from autoscaler.promql import fills_gaps, terms
+from autoscaler.promql import terms
 
 # A trigger's keys that belong in the operator's config, and what they are there.
 _SOURCE_FIELDS = {
@@ -28,6 +28,7 @@ _SOURCE_FIELDS = {
 }
 # kafka_exporter gives a lag of -1 for a partition with no commit.
 _SIGNED = re.compile(r"-|i?delta|deriv|predict_linear|ln|log2|log10|kafka_consumergroup_lag")
+_DEFAULT = re.compile(r"(.* or (on \( \) )?)?vector \( \S+ \)", re.DOTALL)
 
 
 def prometheus(trigger: Trigger) -> ImportedQueue:
@@ -61,8 +62,14 @@ def prometheus(trigger: Trigger) -> ImportedQueue:
         metadata.number("threshold", 1 if trigger.in_formula else None),
         metadata.number("activationThreshold", 0),
         _access(trigger),
-        may_vanish=empty_was_zero and not fills_gaps(query),
+        may_vanish=empty_was_zero and not _always_has_a_value(query),
     )
+
+
+def _always_has_a_value(query: str) -> bool:
+    """A default further in can still be joined to an absent series, and 0 / 0 is NaN in spite of one."""
+    words = [text.lower() for _, text in terms(query)]
+    return bool(_DEFAULT.fullmatch(" ".join(words))) and {"/", "%", "histogram_quantile"}.isdisjoint(words)
 
 
 def _may_be_negative(query: str) -> bool:

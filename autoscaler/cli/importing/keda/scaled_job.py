@@ -24,6 +24,7 @@ _JOB_COUNTS = (
     "ttlSecondsAfterFinished",
 )
 _EXCLUDED_LABELS = "scaledjob.keda.sh/job-excluded-labels"
+_KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
 _SECRET_KEYS = ("password", "secret", "token", "accesskey", "connection")
 
 
@@ -56,8 +57,9 @@ def translate_scaled_job(spec: Fields, metadata: Fields, inputs: Inputs, to: Tra
         )
     strategy = spec.child("scalingStrategy")
     variables = environment(pod.data, spec.text("envSourceContainerName", ""), inputs, original.namespace)
-    carry_triggers(spec, to, variables, strategy.choice("strategy", "default", "accurate", "eager", "custom"))
-    _carry_strategy(strategy, to)
+    chosen = _or_default(strategy, to, "strategy", "default", "accurate", "eager", "custom")
+    carry_triggers(spec, to, variables, chosen)
+    _carry_strategy(strategy, chosen, to)
     for queue in to.queues:
         if queue.per_worker > 1:
             to.note(
@@ -89,13 +91,21 @@ def _pods_of_a_job(job: Fields, to: Translation) -> int:
     removed = [key for key in ("parallelism", "completions") if job.data.pop(key, None) is not None]
     to.note(
         job.path,
-        f"a launched Job has one pod, so {' and '.join(removed)} went, and {pods} of them stand for one of "
-        "KEDA's; check max and itemsPerWorker",
+        f"a launched Job has one pod, so {' and '.join(removed)} went, and a Job of KEDA's, which ran "
+        f"{completions} pods in all, counts as {pods}; check max and itemsPerWorker",
     )
     return pods
 
 
-def _carry_strategy(strategy: Fields, to: Translation) -> None:
+def _or_default(fields: Fields, to: Translation, key: str, default: str, *others: str) -> str:
+    """KEDA takes any other word for the default, even in another letter case."""
+    if (word := fields.text(key, default)) in (default, *others):
+        return word
+    to.note(fields.at(key), f"is none of {', '.join(others)}, so it is {default}, as it was to KEDA")
+    return default
+
+
+def _carry_strategy(strategy: Fields, chosen: str, to: Translation) -> None:
     tuning = (
         "customScalingQueueLengthDeduction",
         "customScalingRunningJobPercentage",
@@ -107,8 +117,8 @@ def _carry_strategy(strategy: Fields, to: Translation) -> None:
             f"not copied: {', '.join(found)}. A Job is launched for each item that no other will take; if "
             "workers are slow to take their first, set worker.startup",
         )
-    calculation = strategy.choice("multipleScalersCalculation", "max", "sum", "avg", "min")
-    if strategy.text("strategy", "default").lower() in ("default", "custom"):
+    calculation = _or_default(strategy, to, "multipleScalersCalculation", "max", "sum", "avg", "min")
+    if chosen in ("default", "custom"):
         _count_running_jobs(strategy.path, to, summed=calculation == "sum" and len(to.queues) > 1)
     where, windows = strategy.at("multipleScalersCalculation"), to.settings["schedule"]
     if calculation == "sum":
@@ -210,6 +220,9 @@ def _cron_job(name: str, spec: Fields, metadata: Fields, to: Translation) -> dic
         to.note(KEDA_PAUSED, f"the CronJob is paused too; remove its {PAUSED_ANNOTATION} annotation to start")
     labels = {key: value for key, value in carried.pop("labels", {}).items() if key not in excluded}
     carried = ({"labels": labels} if labels else {}) | carried
+    if job.flag("suspend") and _KUEUE_QUEUE not in labels:
+        to.note(job.at("suspend"), f"a suspended template launches nothing without a {_KUEUE_QUEUE} label")
+        to.dry_run = True
     job_template = {**({"metadata": carried} if carried else {}), "spec": template}
     return {
         "apiVersion": "batch/v1",

@@ -33,11 +33,10 @@ def translate_scaled_object(spec: Fields, annotations: Fields, inputs: Inputs, t
         to.note(annotations.at(_FORCED), f"became min: {lowest}; lower that to let the target sleep again")
     interval = _interval(spec, to, sleeps=lowest == 0)
     to.settings |= {"min": lowest, "max": spec.count("maxReplicaCount", 100), "interval": duration(interval)}
-    if lowest != active:
+    if lowest != active and active > 1:
         to.note(
             spec.at("idleReplicaCount"),
-            f"became min, and the first item no longer brings {active} workers at once; for that, set "
-            f"min: {active}",
+            f"became min, so a few items no longer bring or keep {active} workers; if they must, raise min",
         )
 
     workload = inputs.find(to.target["kind"], namespace, to.target["name"])

@@ -1,5 +1,6 @@
 """One of KEDA's triggers, with what is needed to read it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from autoscaler.cli.importing.credentials import without_credentials
@@ -46,6 +47,20 @@ class Trigger:
             f"its {key} is not in the input, or is in a Secret; write {key} into the trigger, or also give "
             "the manifests that set its variable, and import it again"
         )
+
+    def turned_on(self, options: dict[str, str]) -> Iterator[tuple[str, str]]:
+        """The keys among these that are set, each with its text. `key=a|b` is not set while it is a or b."""
+        for option, text in options.items():
+            keys, _, usual = option.partition("=")
+            for key in keys.split():
+                value = self.metadata.text(key, "") or self.metadata.text(f"{key}FromEnv", "")
+                if value and value.lower() not in (usual or "false|f|0").lower().split("|"):
+                    yield key, text
+
+    def items(self, key: str) -> list[str]:
+        """A setting with commas between its values. Empty if it is left out."""
+        text = self.required(key) if f"{key}FromEnv" in self.metadata else self.setting(key)
+        return [each.strip() for each in text.split(",") if each.strip()]
 
     def take_depth_as_keda_did(self, queries: dict[str, str]) -> None:
         """For a query of the user's own, of which only a ScaledJob's strategy says what it counts."""

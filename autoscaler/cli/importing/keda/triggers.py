@@ -1,9 +1,8 @@
 """An object's triggers, as a policy's queues and schedule."""
 
-from typing import Any
-
 from autoscaler.cli.importing.fields import Fields, Untranslatable
-from autoscaler.cli.importing.keda.catalog import BROKERS
+from autoscaler.cli.importing.keda import cron
+from autoscaler.cli.importing.keda.catalog import broker_of
 from autoscaler.cli.importing.keda.prometheus import prometheus
 from autoscaler.cli.importing.keda.trigger import Trigger
 from autoscaler.cli.importing.keda.unknown import unknown_queue
@@ -30,7 +29,7 @@ def carry_triggers(
         trigger, kind = Trigger(fields, to, environment, strategy, in_formula), fields.data.get("type")
         try:
             if kind == "cron":
-                windows.append(_window(fields))
+                windows.append(cron.window(fields, to))
             elif kind in ("cpu", "memory"):
                 raise fields.left_out(f"{kind} is no queue; if it matters, keep KEDA")
             else:
@@ -83,27 +82,15 @@ def _queue(trigger: Trigger) -> ImportedQueue:
 
 
 def _known_queue(trigger: Trigger) -> ImportedQueue:
-    fields = trigger.fields
-    if (kind := fields.text("type")) != "prometheus" and kind not in BROKERS:
+    fields, broker = trigger.fields, broker_of(trigger)
+    if (kind := fields.text("type")) != "prometheus" and broker is None:
         raise fields.no_query(f"none is known for type {kind}; export its length to Prometheus")
     if fields.text("metricType", "AverageValue") != "AverageValue" and not trigger.in_formula:
         raise fields.no_query(
             "its metricType is no amount for each worker; give the queue's length, or for a waiting time use "
             "goal.maxWait"
         )
-    queue = prometheus(trigger) if kind == "prometheus" else BROKERS[kind].queue(trigger)
+    queue = prometheus(trigger) if broker is None else broker.queue(trigger)
     if not queue.per_worker and not trigger.in_formula:
         raise fields.no_query("its target is 0; correct that, and import it again")
     return queue
-
-
-def _window(fields: Fields) -> dict[str, Any]:
-    metadata = fields.child("metadata")
-    fields.take("type")
-    fields.choice("metricType", "AverageValue")
-    return {
-        "cron": metadata.text("start"),
-        "end": metadata.text("end"),
-        "timezone": metadata.text("timezone", "UTC"),
-        "min": metadata.count("desiredReplicas"),
-    }

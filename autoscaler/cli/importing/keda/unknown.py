@@ -14,22 +14,15 @@ _TARGET = re.compile(
     r"|(query)?[vV]alue|(queue|list|stream)(Length|Depth)|(blob|object|shard|message|lag)Count(Target)?"
 )
 _DEFAULT_TARGETS = {
-    "activemq": 10,
-    "artemis-queue": 10,
     "aws-dynamodb-streams": 2,
     "aws-kinesis-stream": 2,
     "azure-blob": 5,
     "azure-eventhub": 64,
-    "azure-pipelines": 1,
-    "gcp-cloudtasks": 100,
     "gcp-stackdriver": 5,
     "gcp-storage": 100,
-    "github-runner": 1,
     "graphite": 100,
-    "ibmmq": 20,
     "nsq": 10,
     "openstack-swift": 2,
-    "temporal": 5,
 } | {kind: broker.default_target for kind, broker in BROKERS.items()}
 
 
@@ -47,6 +40,8 @@ def unknown_queue(trigger: Trigger, why: Untranslatable) -> ImportedQueue:
         )
     fields.take_all()
     queue = trigger.to.to_fill_in(why, kind, f"the {kind} trigger", 1 if trigger.in_formula else per_worker)
+    if trigger.strategy is not None:
+        trigger.note("have depth count only the items that wait, and not those being worked on")
     if activation:
         trigger.note(
             f"KEDA started nothing up to {tidy(activation)}; for that, write (x) * ((x) > bool "
