@@ -42,7 +42,7 @@ def percent(share: float | None) -> str:
     """Only all is 100%, and only nothing is 0%."""
     if share is None:
         return "-"
-    if 0.99 < share < 1 or 0 < share < 0.01:
+    if 0.99 < share < 1 or 0 < share < 0.0095:
         return f"{min(max(share, 0.001), 0.999):.1%}"
     return f"{share:.0%}"
 

@@ -82,6 +82,8 @@ def test_piped_it_tells_the_whole_story_and_keep_prints_commands_that_work(tmp_p
         hours = float(re.search(r"job/thumbnails +([\d.]+) ", report)[1])
         assert 72 * 3 < hours * 3600 < 72 * 15
         assert "at max for" in report
+        assert "stalled" not in report
+        assert float(re.search(r"job/thumbnails +[\d.]+ +- +([\d.]+)%", report)[1]) < 5  # Idle.
 
         commands = re.findall(r"^  \S.* ((?:status|explain|scale) .*)$", text, re.MULTILINE)
         for command, said in zip(commands, ["job/encode", "> goal", "has 5 ready"], strict=True):

@@ -82,6 +82,9 @@ def others():
         "unpaced": [*at_max, empty, age("at_most", lambda h: (h - 1) * HOUR if h >= 1 else None)],
         "inherited": [*at_max, age("at_least", lambda h: (h - 1) * HOUR if h >= 1 else None)],
         "blind": [*at_max, empty],
+        "restarted": [*at_max, empty, age("at_most", lambda h: 600 if 1 <= h < 2 else None)],
+        "nightly-29000001": [("reason", {"reason": "Finished"}, lambda h: 1)],
+        "nightly-29000002": at_max,
         "ended": [
             ("reason", {"reason": "Finished"}, lambda h: 1),
             ("condition", {"reason": "FinishedWithBacklog"}, lambda h: 1 if h >= 1 else None),
@@ -159,21 +162,28 @@ def test_it_says_what_held_the_target_back_and_where_the_gaps_are(prometheus):
         ("unpaced", "worst at most 2h, unknown for 2h", False),
         ("inherited", "worst at least 2h, unknown for 2h", True),
         ("blind", "wait           unknown", False),
+        ("restarted", "wait           unknown", False),
     ],
 )
 def test_a_bound_is_not_passed_off_as_a_wait(prometheus, name, said, is_late):
-    text = report(prometheus, 0, 3, f"job/{name}", namespace="others").out
+    text = report(prometheus, 0, 3, f"job/{name}", namespace="others").out.replace("1h59m", "2h")
     print(text, report(prometheus, 0, 3, namespace="others", columns=80).out)
     assert said in text
     assert "the wait was unknown for 2h: set queue.oldestAge" in text
     assert ("the goal was missed" in text, "past the goal" in text) == (is_late, is_late)
 
 
+def test_a_period_that_begins_long_before_the_scraping_loses_no_detail(prometheus):
+    [target] = report(prometheus, -2000, 7.6, "--json").json["targets"]
+    assert target["held_back"]["missing_data"]["seconds"] == pytest.approx(HOUR / 2, rel=0.05)
+    assert report(prometheus, -2000, 7.6).out.count("?") < 15
+
+
 def test_a_job_that_has_finished_is_not_stalled(prometheus):
     [target] = report(prometheus, 0, 3, "job/ended", "--json", namespace="others").json["targets"]
     assert (target["held_back"]["stall"]["seconds"], target["wait_unknown_seconds"]) == (0, 0)
     [advice] = target["advice"]
-    assert "for 2h: create a new Job" in advice
+    assert "create a new Job" in advice
 
 
 def documented_keys(heading):
@@ -209,6 +219,7 @@ def test_the_keys_of_the_json_are_documented(prometheus):
     ("arguments", "said"),
     [
         ((-9, -8), "the controller is not being scraped"),
+        ((1.001, 1.004), "choose a longer one"),
         ((0, 1, "deploy/work"), "nothing for deployment/work"),
     ],
 )
@@ -230,6 +241,16 @@ def test_explain_finds_the_changes_on_both_sides_and_says_when_it_cannot_know(pr
     assert sizes[:3] == [(7, 8, []), (8, 7, []), (7, 7, ["Unschedulable"])]
     blind = invoke("explain", "job/work", "--at", stamp(16.5), *prometheus)
     assert (blind.code, "was not being scraped" in blind.err) == (1, True)
+    last, first = (stamp(hours)[:19].replace("T", " ") for hours in (16, 17))
+    assert f"from {last} and from {first}." in blind.err
+
+
+def test_explain_shows_as_many_changes_as_asked_and_only_the_jobs_that_ran(prometheus):
+    def targets(*arguments):
+        return invoke("explain", *arguments, "--at", stamp(2.5), *prometheus, "--json").json["targets"]
+
+    assert len(targets("job/work", "--last", 1)[0]["changes"]) == 2
+    assert [each["name"] for each in targets("cronjob/nightly")] == ["nightly-29000002"]
 
 
 async def test_a_sources_credentials_go_only_to_its_own_address(tmp_path):

@@ -8,8 +8,7 @@ import typer
 
 from autoscaler.cli import options
 
-# Rows of changes: the latest ones, or those on each side of --at.
-_CHANGES, _CHANGES_AROUND = 8, 5
+_CHANGES = 8  # Rows.
 
 
 def command(
@@ -21,7 +20,8 @@ def command(
             "--last",
             min=1,
             metavar="N",
-            help="How many decisions to show, of the 8 kept. More than that shows more changes of size.",
+            help="How many decisions to show, of the 8 kept. More than that shows more changes of size. "
+            "With --at, the changes on each side.",
         ),
     ] = 3,
     at: Annotated[
@@ -65,7 +65,7 @@ def command(
 
         async def recall() -> None:
             async with open_store(prometheus_url, config, source) as store:
-                past = await read_past(store, scope, moment, now, max(last, _CHANGES_AROUND))
+                past = await read_past(store, scope, moment, now, last)
             if as_json:
                 print_json(past)
             else:

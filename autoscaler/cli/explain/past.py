@@ -1,6 +1,7 @@
 """A target as its metrics recorded it at one time, and the changes around that time."""
 
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -10,6 +11,7 @@ from autoscaler.cli.errors import CommandError
 from autoscaler.cli.history.coverage import HOW_TO_SCRAPE, LEADER
 from autoscaler.cli.history.moments import Moment
 from autoscaler.cli.history.store import BY_TARGET, Scope, Store, TargetKey, together
+from autoscaler.core.model.reasons import Reason
 from autoscaler.telemetry.metrics import PREFIX
 
 PAST_VERSION = 1
@@ -112,6 +114,12 @@ async def read_past(store: Store, scope: Scope, moment: Moment, now: float, most
                 target.figures["oldest_item_age"], target.wait_source = value, labels.get("source")
             else:
                 target.figures[name] = value
+    # Of a CronJob's Jobs, those that had finished are of interest only if no other ran.
+    targets = {
+        key: target
+        for key, target in targets.items()
+        if key.name == scope.name or target.reason != Reason.FINISHED or target.conditions
+    } or targets
     for key, target in targets.items():
         target.changes = await _changes_around(store, key, at, now, most_changes)
     return Past(PAST_VERSION, at, moment.zone_name, paused, [target for _, target in sorted(targets.items())])
@@ -168,18 +176,40 @@ def _differences(
 async def _why_not(store: Store, scope: Scope, moment: Moment, now: float) -> str:
     at = moment.seconds
     when = f"at {moment.show(at)} ({moment.zone_name})"
-    seen = f"count by ({BY_TARGET}) (count_over_time({scope.series('target_info')}[{_SEARCH_STEP}s]))"
-    end = min(at + _SEARCHED, now)
-    series = await store.between(
-        seen, end - (end - at + _SEARCHED) // _SEARCH_STEP * _SEARCH_STEP, end, _SEARCH_STEP
-    )
-    times = [time for each in series if scope.holds(TargetKey.of(each.labels)) for time, _ in each.points]
-    if await store.at(f"{LEADER} == 1", at):
-        lines = [f"no policy held {scope} {when}"]
+    before, after = await _nearest_scrapes(store, scope, at, now)
+    if not (replicas := await store.at(LEADER, at)):
+        lines = [f"the controller was not being scraped {when}"]
+        if before is after is None:
+            lines.append(f"Prometheus at {store.address} should have its metrics: {HOW_TO_SCRAPE}")
+    elif not any(leads for _, leads in replicas):
+        lines = [f"only a standby was scraped {when}, as during a failover"]
     else:
-        lines = [f"the controller was not being scraped {when}, or had no leader"]
-        lines += [] if times else [f"Prometheus at {store.address} should have its metrics: {HOW_TO_SCRAPE}"]
-    if times:
-        nearest = min(times, key=lambda time: abs(time - at))
-        lines.append(f"The nearest metrics of it are from the five minutes before {moment.show(nearest)}.")
+        lines = [f"no policy held {scope} {when}"]
+    if nearest := [moment.show(math.ceil(time)) for time in (before, after) if time is not None]:
+        lines.append(f"The nearest metrics of it are from {' and from '.join(nearest)}.")
     return "\n".join(lines)
+
+
+async def _nearest_scrapes(
+    store: Store, scope: Scope, at: float, now: float
+) -> tuple[float | None, float | None]:
+    """The target's last before that time, and its first after it."""
+    info = scope.series("target_info")
+
+    async def points(query: str, start: float, end: float, step: int) -> list[tuple[float, float]]:
+        series = await store.between(f"max by ({BY_TARGET}) ({query})", start, end, step)
+        return [point for each in series if scope.holds(TargetKey.of(each.labels)) for point in each.points]
+
+    # First the steps that hold any scrape, and then the scrapes in the nearest of those.
+    steps_after = math.ceil(min(now - at, _SEARCHED) / _SEARCH_STEP)
+    seen = f"count_over_time({info}[{_SEARCH_STEP}s])"
+    ends = [
+        end for end, _ in await points(seen, at - _SEARCHED, at + steps_after * _SEARCH_STEP, _SEARCH_STEP)
+    ]
+    halfway, scrapes = at + _SEARCH_STEP / 2, []
+    nearest = [end for end in ends if end < halfway], [end for end in ends if end > halfway]
+    for end in filter(None, (max(nearest[0], default=0), min(nearest[1], default=0))):
+        scrapes += [time for _, time in await points(f"timestamp({info})", end - _SEARCH_STEP, end, 1)]
+    return max((t for t in scrapes if t <= at), default=None), min(
+        (t for t in scrapes if t > at), default=None
+    )

@@ -7,6 +7,7 @@ from autoscaler.cli.history.moments import Moment
 from autoscaler.cli.text import number, table, wrapped
 from autoscaler.cli.waits import wait_in_words
 from autoscaler.core.goals.wording import span
+from autoscaler.core.model.reasons import Reason
 
 _LABEL = 15
 # Prometheus shows a sample for five minutes after scraping has stopped.
@@ -52,6 +53,8 @@ def _facts(target: PastTarget, past: Past, clock: Moment) -> Iterator[tuple[str,
     if age := figures["oldest_item_age"]:
         goal = "" if figures["max_wait"] is None else f", and maxWait was {span(figures['max_wait'])}"
         yield "wait", f"the oldest item had waited {wait_in_words(age, target.wait_source)}{goal}"
+    elif age is None and figures["depth"] and target.reason != Reason.FINISHED:
+        yield "wait", "unknown"
     yield "size", known(wanted="{} wanted", desired="{} decided on")
     yield "pods", known(current="{} in all", ready="{} ready", gated="{} more gated")
     if figures["remaining_completions"] is not None:

@@ -49,7 +49,7 @@ class Coverage(NamedTuple):
 
 
 async def coverage_of(store: Store, start: float, end: float) -> Coverage:
-    step = max((end - start) // _MOST_POINTS, 1)
+    step = _step(start, end)
     queries = {
         "any": f"max(timestamp({LEADER}) and {LEADER})",
         "leader": f"timestamp({LEADER}) and {LEADER} == 1",
@@ -77,8 +77,19 @@ async def coverage_of(store: Store, start: float, end: float) -> Coverage:
             goes_on = any(
                 term.since <= a + _LONGEST_SEAM and term.last >= b for each in terms for term in each
             )
-            gaps.append(Gap(a, b, standby, goes_on and a > start))
-    return Coverage(gaps, seams, bool(led), any(terms), sum(len(each[1:]) for each in terms))
+            gaps.append(Gap(a, b, standby, goes_on and (a > start or standby)))
+    has_leader = any(start <= at <= end for at in led)
+    return Coverage(gaps, seams, has_leader, any(terms), sum(len(each[1:]) for each in terms))
+
+
+def scraped_from(gaps: list[Gap], start: float, end: float) -> float:
+    """Just before the period's first scrape of a leader, which is known only to within a step."""
+    first = gaps[0].end if gaps and gaps[0].start == start else start
+    return max(first - _step(start, end), start)
+
+
+def _step(start: float, end: float) -> float:
+    return max((end - start) // _MOST_POINTS, 1)
 
 
 class _Term(NamedTuple):

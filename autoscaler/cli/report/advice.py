@@ -39,7 +39,7 @@ def advice_for(target: TargetFigures, period: float) -> list[str]:
 
 
 def _on_limits(target: TargetFigures, period: float) -> Iterator[str]:
-    held, has_goal = target.held_back, target.within_goal is not None or target.deadlines_met
+    held, has_goal = target.held_back, target.max_wait is not None or target.deadlines_met
     worst = max(STALLS, key=lambda reason: target.conditions.get(reason, 0))
     is_per_queue = target.max_per_queue_seconds > held["max"].seconds / 2
     remedies = {
@@ -88,9 +88,11 @@ def _on_waits(target: TargetFigures, period: float) -> Iterator[str]:
             "create a new Job, or launch Jobs from a template"
         )
     if target.wait_unknown_seconds >= _noticeable(period) and target.typical_wait is None:
-        # Nothing but the broker knows how long items waited before they were first seen.
-        remedy = "set queue.oldestAge" if target.wait_source == AgeSource.AT_LEAST else HOW_TO_KNOW
-        yield f"the wait was unknown for {span(target.wait_unknown_seconds)}: {remedy}"
+        unknown = f"the wait was unknown for {span(target.wait_unknown_seconds)}"
+        if target.wait_source != AgeSource.AT_LEAST:
+            yield f"{unknown}: {HOW_TO_KNOW}"
+        elif target.max_wait is not None:  # Many a Job begins on a full queue.
+            yield f"{unknown}: set queue.oldestAge"
 
 
 def _noticeable(period: float) -> float:
@@ -114,9 +116,10 @@ def _on_cost(target: TargetFigures) -> Iterator[str]:
 
 
 def _on_lost_work(target: TargetFigures) -> Iterator[str]:
+    for_jobs = " and a podFailurePolicy" * (target.kind in ("Job", "CronJob"))
     for count, what, remedy in (
         (target.failed_pods, "failed or crashed", "read the logs of the failed ones"),
-        (target.evicted_pods, "evicted", "add a PodDisruptionBudget, and a podFailurePolicy to a Job"),
+        (target.evicted_pods, "evicted", f"add a PodDisruptionBudget{for_jobs}"),
         (target.interrupted_pods, "removed in mid-work", "use scaleDown.mode idle, or drain with the gate"),
     ):
         if count:

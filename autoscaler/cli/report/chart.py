@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 
+from autoscaler.cli.history.coverage import scraped_from
 from autoscaler.cli.history.moments import Moment
 from autoscaler.cli.history.store import Scope, Store, TargetKey, together
 from autoscaler.cli.report.figures import AGE, KNOWN_AGE, Report, surely_late
@@ -21,7 +22,8 @@ Columns = Sequence[float | None]
 
 
 async def read_chart(store: Store, report: Report, key: TargetKey, width: int | None) -> dict[str, Columns]:
-    scope, period = Scope(*key), report.end - report.start
+    scope, start = Scope(*key), _start(report)
+    period = report.end - start
     count = max(min((width or 80) - _MARGIN - 1, _MOST_COLUMNS), 10)
     step = max(period / count / _POINTS, min(1, period / count / 2))
     queries = {
@@ -30,9 +32,7 @@ async def read_chart(store: Store, report: Report, key: TargetKey, width: int | 
         "wait": scope.once(AGE, KNOWN_AGE),
         _LATE: surely_late(scope),
     }
-    found = await together(
-        {name: store.between(q, report.start, report.end, step) for name, q in queries.items()}
-    )
+    found = await together({name: store.between(q, start, report.end, step) for name, q in queries.items()})
     chart: dict[str, Columns] = {}
     for name, series in found.items():
         columns: list[list[float]] = [[] for _ in range(count)]
@@ -40,7 +40,7 @@ async def read_chart(store: Store, report: Report, key: TargetKey, width: int | 
             point for each in series if TargetKey.of(each.labels) == key for point in each.points
         ):
             if not any(gap.start < at < gap.end for gap in report.gaps):
-                columns[min(max(int((at - report.start) / period * count), 0), count - 1)].append(value)
+                columns[min(max(int((at - start) / period * count), 0), count - 1)].append(value)
         if any(columns):
             chart[name] = [max(column, default=None) for column in columns]
     return chart
@@ -55,11 +55,16 @@ def chart_lines(chart: dict[str, Columns], report: Report, clock: Moment) -> Ite
         else:
             yield from _plot(name, columns, span if name == "wait" else number, bars)
     if chart:
-        form = "%H:%M:%S" if report.end - report.start < 3600 else "%a %H:%M"
-        first, last = clock.show(report.start, form), clock.show(report.end, form)
+        period = report.end - _start(report)
+        form = "%H:%M:%S" if period < 3600 else "%a %H:%M" if period < 6 * 86400 else "%Y-%m-%d"
+        first, last = clock.show(_start(report), form), clock.show(report.end, form)
         yield " " * _MARGIN + first + " " + last.rjust(count - len(first) - 1)
     if any(None in columns for name, columns in chart.items() if name != _LATE):
         yield " " * _MARGIN + "? is a time for which it is not known"
+
+
+def _start(report: Report) -> float:
+    return scraped_from(report.gaps, report.start, report.end)
 
 
 def _plot(name: str, columns: Columns, show: Callable[[float], str], bars: str) -> Iterator[str]:

@@ -8,7 +8,15 @@ from collections.abc import Iterable
 from msgspec import Struct, field
 
 from autoscaler.cli.errors import CommandError
-from autoscaler.cli.history.coverage import COUNTING_SINCE, HOW_TO_SCRAPE, LEADER, Gap, Seam, coverage_of
+from autoscaler.cli.history.coverage import (
+    COUNTING_SINCE,
+    HOW_TO_SCRAPE,
+    LEADER,
+    Gap,
+    Seam,
+    coverage_of,
+    scraped_from,
+)
 from autoscaler.cli.history.store import BY_TARGET, Scope, Store, TargetKey, together
 from autoscaler.core.model.oldest import AgeSource
 from autoscaler.core.model.reasons import Reason
@@ -121,16 +129,20 @@ async def read_report(store: Store, scope: Scope, start: float, end: float) -> R
     start = end - period
     coverage = await coverage_of(store, start, end)
     if not coverage.has_leader:
+        if not coverage.gaps:
+            raise CommandError("no scrape of a leader falls in so short a period; choose a longer one")
         seen = "only standbys" if coverage.gaps[0].standby_scraped else "no sample of the controller"
         raise CommandError(
-            f"the controller is not being scraped: Prometheus at {store.address} has {seen} for that period; "
-            + HOW_TO_SCRAPE
+            f"the controller is not being scraped, or was not then: Prometheus at {store.address} has {seen} "
+            f"for that period; {HOW_TO_SCRAPE}"
         )
     if not coverage.has_totals:
         raise CommandError("the controller of that period was older than 0.3, and exported no costs or waits")
-    step = max(period // _STEPS, 1)
-    figures, shadows = await _read_targets(store, scope, period, step, end)
-    queries = _queries(scope, period, step, start)
+    # The steps are not spent on the time before scraping began.
+    scraped = min(math.ceil(end - scraped_from(coverage.gaps, start, end)), period)
+    step = max(scraped // _STEPS, 1)
+    figures, shadows = await _read_targets(store, scope, scraped, step, end)
+    queries = _totals(scope, period, start) | _samples(scope, scraped, step)
     answers = await together({name: store.at(query, end) for name, query in queries.items()})
     found: dict[str, dict[TargetKey, float]] = {name: defaultdict(float) for name in answers}
     for name, rows in answers.items():
@@ -184,14 +196,19 @@ async def _read_targets(
     return figures, {(key, instance) for key, instance, _ in modes if key in scaled} - real
 
 
-def _queries(scope: Scope, period: int, step: int, start: float) -> dict[str, str]:
+def _totals(scope: Scope, period: int, start: float) -> dict[str, str]:
+    counters = {name: (metric,) for name, metric in _HOURS.items()} | _COUNTS
+    counters |= {"goal": ("wait_goal_seconds_total",), "missed": ("wait_goal_missed_seconds_total",)}
+    return {name: _gained(scope.series(*series), period, start) for name, series in counters.items()}
+
+
+def _samples(scope: Scope, period: int, step: int) -> dict[str, str]:
     age, late = scope.once(AGE, KNOWN_AGE), surely_late(scope)
     finished = scope.once("reason", f'reason="{Reason.FINISHED}"')
     waiting = f"({scope.once('queue_depth')} > 0 unless {finished})"
-    counters = {name: (metric,) for name, metric in _HOURS.items()} | _COUNTS
-    counters |= {"goal": ("wait_goal_seconds_total",), "missed": ("wait_goal_missed_seconds_total",)}
-    queries = {name: _gained(scope.series(*series), period, start) for name, series in counters.items()}
-    queries["typical_wait"] = f"quantile_over_time(0.5, ({age} > 0)[{period}s:{step}s])"
+    capped = scope.once(AGE, f'source!="{AgeSource.AT_LEAST}"')
+    queries = {"typical_wait": f"quantile_over_time(0.5, ({age} > 0)[{period}s:{step}s])"}
+    queries["uncapped"] = f"count_over_time(({waiting} unless {capped})[{period}s:{step}s])"
     queries["waiting"] = f"count_over_time({waiting}[{period}s:{step}s])"
     queries["unknown"] = f"count_over_time(({waiting} unless {age})[{period}s:{step}s])"
     for name, metric in (("max_wait", "max_wait_seconds"), ("max", "max_workers")):
@@ -281,15 +298,23 @@ def _fill(target: TargetFigures, values: dict[str, float], step: int, period: in
         setattr(target, name, round(values[name]))
     target.max_per_queue_seconds = min(values.get("per_queue", 0) * step, period)
     target.max_wait = values.get("max_wait")
-    unknown = values.get("unknown", 0)
-    target.wait_unknown_seconds = min(unknown * step, period)
-    if unknown and not target.worst_wait:  # Only the empty queue had an age.
-        target.worst_wait = target.wait_source = None
-    if target.worst_wait is not None and unknown <= values.get("waiting", 0) / 2:
-        target.typical_wait = values.get("typical_wait", None if target.worst_wait else 0.0)
+    target.wait_unknown_seconds = min(values.get("unknown", 0) * step, period)
+    _fill_waits(target, values)
     if judged := values.get("goal"):
         target.goal_missed_seconds = min(values.get("missed", 0.0), judged)
         target.within_goal = 1 - target.goal_missed_seconds / judged
     for cause in CAUSES:
         held, late = (min(values.get(f"{which} {cause}", 0) * step, period) for which in ("held", "late"))
         target.held_back[cause] = Held(held, late)
+
+
+def _fill_waits(target: TargetFigures, values: dict[str, float]) -> None:
+    """The highest age that was exported says little if there were times in which any was possible."""
+    is_mostly_known = values.get("unknown", 0) <= values.get("waiting", 0) / 2
+    if values.get("uncapped"):
+        if not target.worst_wait or target.wait_source == AgeSource.AT_MOST:
+            target.worst_wait = target.wait_source = None
+        elif not is_mostly_known:
+            target.wait_source = AgeSource.AT_LEAST
+    if is_mostly_known:
+        target.typical_wait = values.get("typical_wait", 0.0 if target.worst_wait == 0 else None)
