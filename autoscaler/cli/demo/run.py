@@ -83,6 +83,7 @@ class _Show:
         address = f"127.0.0.1:{self._controller.port}"
         await asyncio.to_thread(self._sandbox.prometheus.add_target, "batch-autoscaler", address)
         scenario = Scenario(self._cluster, self._node)
+        await asyncio.to_thread(self._sandbox.prometheus.wait_for_scrape)
         await scenario.prepare()
         await self._until_decided(JOB)
         began = time.time()
@@ -111,6 +112,7 @@ class _Show:
     async def _stream(self) -> None:
         stream, lines = Stream(self._cluster, self._node), StreamLines()
         print(f"\n{NARRATION}", flush=True)
+        await asyncio.to_thread(self._sandbox.prometheus.wait_for_scrape)
         await stream.prepare()
         await self._until_decided(TEMPLATE)
 

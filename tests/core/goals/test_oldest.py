@@ -143,5 +143,5 @@ def test_after_a_restart_max_wait_plans_by_the_brokers_age():
 def test_with_quick_scrapes_the_first_items_are_not_taken_to_be_older():
     driver = Loop(policy_of("Deployment", max=0, interval=1), deployment_target(0), now=0)
     oldest_after(driver, Reading(0, 0, 0))
-    oldest_after(driver, Reading(3, 100, 100))
+    assert oldest_after(driver, Reading(3, 100, 100)).age(100) == 1.5
     assert oldest_after(driver, Reading(4, 101, 101)).age(101) == 1.5

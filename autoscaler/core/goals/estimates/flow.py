@@ -107,7 +107,7 @@ def follow(
 
     unpaced_at = queue.sampled_at if _is_unpaced(policy, queue, observation, duration) else flow.unpaced_at
     if not plans:
-        return _only_ages(flow, queue, observation, duration, startup, one_item, unpaced_at)
+        return _only_ages(policy, flow, queue, observation, duration, startup, one_item, unpaced_at)
     elapsed = queue.sampled_at - flow.at
     # Nobody looks at an idle queue until it changes, so what it holds now has only just come.
     step = elapsed if flow.depth or flow.busy else min(elapsed, max(flow.period, policy.interval))
@@ -137,7 +137,7 @@ def follow(
     stalled = not work.progress and not fewer and queue.depth > 0 and running > 0
     period = min(step, 2 * flow.period) if flow.depth or flow.busy else flow.period
     cohorts = ages.advance(
-        _redated(flow, period), (queue.sampled_at - step / 2, arrived), queue.depth, ages.MANY
+        _redated(flow, period, flow.period), (queue.sampled_at - step / 2, arrived), queue.depth, ages.MANY
     )
     cohorts = _by_broker(cohorts, queue, flow.first_at)
     return Flow(
@@ -238,6 +238,7 @@ def _first(
 
 
 def _only_ages(
+    policy: Policy,
     flow: Flow,
     queue: Reading,
     observation: Observation,
@@ -258,7 +259,8 @@ def _only_ages(
         done = pace * min(step, USUAL_HORIZON)
     # What seemed to leave early in one sample, through noise, must not count as arriving in the next.
     arrived = queue.depth + busy - flow.depth - flow.busy + done - flow.early
-    newest = (queue.sampled_at - period / 2, max(arrived, 0.0))
+    guess = min(ASSUMED_SAMPLE_AGE, USUAL_TICKS_A_SAMPLE * policy.interval)
+    newest = (queue.sampled_at - (guess if flow.at == -math.inf else period) / 2, max(arrived, 0.0))
     return replace(
         flow,
         at=queue.sampled_at,
@@ -266,7 +268,7 @@ def _only_ages(
         busy=busy,
         period=period,
         cohorts=_by_broker(
-            ages.advance(_redated(flow, period), newest, queue.depth, ages.FEW), queue, flow.first_at
+            ages.advance(_redated(flow, period, guess), newest, queue.depth, ages.FEW), queue, flow.first_at
         ),
         early=min(max(-arrived, 0.0), busy + done),
         unpaced_at=unpaced_at,
@@ -286,10 +288,10 @@ def _is_unpaced(policy: Policy, queue: Reading, observation: Observation, durati
     return False
 
 
-def _redated(flow: Flow, period: float) -> ages.Cohorts:
-    """The items that ended a lull may have been dated before the time between samples was known."""
+def _redated(flow: Flow, period: float, guess: float) -> ages.Cohorts:
+    """The items that ended a lull may have been dated by a `guess` at the time between samples."""
     if period < flow.period == ASSUMED_SAMPLE_AGE and len(flow.cohorts) == 1 and flow.first_at < flow.at:
-        return tuple((at + (flow.period - period) / 2, count) for at, count in flow.cohorts)
+        return tuple((at + (guess - period) / 2, count) for at, count in flow.cohorts)
     return flow.cohorts
 
 
