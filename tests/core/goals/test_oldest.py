@@ -140,6 +140,15 @@ def test_after_a_restart_max_wait_plans_by_the_brokers_age():
     assert workers(200) >= 40 / 3
 
 
+@pytest.mark.parametrize(("first", "second"), [(15, 0.5), (0.5, 15)], ids=["dates begin", "dates end"])
+def test_an_age_does_not_jump_when_samples_begin_or_cease_to_be_dated(first, second):
+    driver = Loop(policy_of("Deployment", max=0, interval=1), deployment_target(0), now=0)
+    oldest_after(driver, Reading(0, 50, 50 - first))
+    before, after = Reading(3, 100, 100 - first), Reading(3, 120, 120 - second)
+    ages = [oldest_after(driver, reading).age(reading.sampled_at) for reading in (before, after)]
+    assert ages[1] - ages[0] == pytest.approx(20, abs=2)
+
+
 def test_with_quick_scrapes_the_first_items_are_not_taken_to_be_older():
     driver = Loop(policy_of("Deployment", max=0, interval=1), deployment_target(0), now=0)
     oldest_after(driver, Reading(0, 0, 0))

@@ -39,6 +39,7 @@ class Flow(Struct, frozen=True, gc=False):
     cohorts: ages.Cohorts = ()
     first_at: float = -math.inf  # Of the first sample, while items that it found may still wait.
     unpaced_at: float = -math.inf  # Of the last at which items may have been finished uncounted.
+    is_dated: bool = True  # Otherwise the last sample was only assumed to have the usual age.
     arrival_rate: float = 0.0
     recent_rate: float = 0.0  # Quicker to follow, and noisier.
     early: float = 0.0  # Finishes that the gauges have shown and the throughput has yet to.
@@ -99,6 +100,8 @@ def follow(
     horizon = policy.goal.max_wait or USUAL_HORIZON
     if flow is None or queue.sampled_at < flow.at - horizon:  # Or the source's was set back.
         return _first(policy, queue, observation, duration, startup, one_item)
+    if not plans and flow.is_dated != _is_dated(policy, queue):
+        flow = _on_the_other_clock(policy, flow)
     if queue.sampled_at < flow.at + SAME_SAMPLE:
         if queue.depth == flow.depth:
             return flow
@@ -226,6 +229,7 @@ def _first(
         cohorts=_by_broker(ages.spread(queue.depth, at, oldest), queue, at),
         first_at=at,
         unpaced_at=at if _is_unpaced(policy, queue, observation, duration) else -math.inf,
+        is_dated=_is_dated(policy, queue),
         arrival_rate=rate,
         recent_rate=rate,
         work=busy * window if measured else 0.0,
@@ -272,6 +276,22 @@ def _only_ages(
         ),
         early=min(max(-arrived, 0.0), busy + done),
         unpaced_at=unpaced_at,
+    )
+
+
+def _is_dated(policy: Policy, queue: Reading) -> bool:
+    return abs(queue.read_at - queue.sampled_at - policy.lag - ASSUMED_SAMPLE_AGE) > 1e-4
+
+
+def _on_the_other_clock(policy: Policy, flow: Flow) -> Flow:
+    """Samples are dated only while pods change. A new one is in truth no older than an interval."""
+    shift = max(ASSUMED_SAMPLE_AGE - policy.interval / 2, 0.0) * (-1 if flow.is_dated else 1)
+    return replace(
+        flow,
+        cohorts=tuple((at + shift, count) for at, count in flow.cohorts),
+        first_at=flow.first_at + shift,
+        unpaced_at=flow.unpaced_at + shift,
+        is_dated=not flow.is_dated,
     )
 
 
