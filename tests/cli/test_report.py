@@ -142,7 +142,11 @@ async def test_a_run_with_a_failover_is_reported_as_the_ledger_has_it(sandbox, a
     print(past.out, past.err)
     for said in ("(UTC)", "AtMax", "waiting", "4 -> "):
         assert said in past.out
-    last = await run("explain", "cronjob/render", "--at", stamp(deleted_at - 1), *where)
-    assert "no policy holds it any more" in last.out
+
+    async def shows_its_end():
+        last = await run("explain", "cronjob/render", "--at", stamp(deleted_at - 1), "--last", 9, *where)
+        return "no policy holds it any more" in last.out
+
+    await eventually(shows_its_end)
     never = await run("explain", "cronjob/render", "--at", stamp(began - 1), *where)
     assert (never.code, "nearest metrics" in never.err) == (1, True)

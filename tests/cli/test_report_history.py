@@ -245,6 +245,11 @@ def test_explain_finds_the_changes_on_both_sides_and_says_when_it_cannot_know(pr
     assert f"from {last} and from {first}." in blind.err
 
 
+def test_a_change_just_before_the_time_is_not_listed_after_it_too(prometheus):
+    [target] = invoke("explain", "job/work", "--at", stamp(2.001), *prometheus, "--json").json["targets"]
+    assert [(each["before"], each["desired"]) for each in target["changes"]][:2] == [(7, 8), (8, 7)]
+
+
 def test_explain_shows_as_many_changes_as_asked_and_only_the_jobs_that_ran(prometheus):
     def targets(*arguments):
         return invoke("explain", *arguments, "--at", stamp(2.5), *prometheus, "--json").json["targets"]

@@ -128,11 +128,13 @@ async def read_past(store: Store, scope: Scope, moment: Moment, now: float, most
 async def _changes_around(store: Store, key: TargetKey, at: float, now: float, most: int) -> list[Change]:
     earlier: list[Change] = []
     later: list[Change] = []
+    seen = 0  # A wider look dates a change up to a step late, and must not find one of these again.
     for reach, step in _LOOKS:
         if not (earlier and later):
             changes = await _changes(store, key, at - reach, min(at + reach, now), step)
             earlier = earlier or [change for change in changes if change.time <= at]
-            later = later or [change for change in changes if change.time > at]
+            later = later or [change for change in changes if change.time > at + seen]
+            seen = reach
     return earlier[-most:] + later[:most]
 
 
