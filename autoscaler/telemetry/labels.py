@@ -1,13 +1,25 @@
-"""Labels as a scrape writes them. The library takes too long over a fleet's series."""
+"""The labels that name a target, and their text in a scrape."""
 
-from functools import lru_cache
+from collections.abc import Iterable
+
+from prometheus_client import generate_latest
+from prometheus_client.core import GaugeMetricFamily, Metric
 
 TARGET_LABELS = ("target_namespace", "target_kind", "target_name", "policy")
 
 
-def label_text(names: tuple[str, ...], values: tuple[str, ...]) -> str:
-    escaped = [value.replace("\\", r"\\").replace("\n", r"\n").replace('"', r"\"") for value in values]
-    return ",".join([f'{name}="{value}"' for name, value in zip(names, escaped, strict=True)])
+class Families:
+    """A collector of families that are already built."""
+
+    def __init__(self, families: Iterable[Metric]) -> None:
+        self._families = families
+
+    def collect(self) -> Iterable[Metric]:
+        return self._families
 
 
-shared_label_text = lru_cache(maxsize=1024)(label_text)
+def label_text(labels: tuple[str, ...]) -> str:
+    """As the library escapes them."""
+    metric = GaugeMetricFamily("x", "", labels=TARGET_LABELS)
+    metric.add_metric(labels, 0)
+    return generate_latest(Families([metric])).decode().partition("{")[2].rpartition("}")[0]

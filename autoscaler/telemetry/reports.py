@@ -6,7 +6,7 @@ from typing import Protocol
 
 from autoscaler.core.model.decision import Decision
 from autoscaler.core.model.observation import Finding
-from autoscaler.telemetry.labels import TARGET_LABELS, label_text
+from autoscaler.telemetry.labels import label_text
 from autoscaler.telemetry.waits import Wait
 
 
@@ -43,7 +43,7 @@ class TargetReport:
         written = self._written
         if written is None or written[0] != self.policy:
             labels = self.labels
-            written = self._written = labels[-1], label_text(TARGET_LABELS, labels)
+            written = self._written = labels[-1], label_text(labels)
         return written[1]
 
     @property

@@ -11,12 +11,13 @@ import msgspec
 from aiohttp import web
 from prometheus_client import generate_latest
 
+from autoscaler.telemetry.labels import Families
 from autoscaler.telemetry.metrics import Metrics, budget_families, policy_families
 from autoscaler.telemetry.outcome_metrics import outcome_lines
 from autoscaler.telemetry.rendering import Renderer
 from autoscaler.telemetry.reports import Board, BudgetReport, PolicyReport, TargetReport
 from autoscaler.telemetry.status import Status, status_without_targets, target_status
-from autoscaler.telemetry.target_metrics import Families, TargetExposition
+from autoscaler.telemetry.target_metrics import TargetExposition
 
 _EXPOSITION = "text/plain; version=0.0.4; charset=utf-8"
 _GZIP = 16 + zlib.MAX_WBITS

@@ -1,15 +1,15 @@
 """The metrics of each target."""
 
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from prometheus_client import generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from autoscaler.core.model.decision import Decision
 from autoscaler.core.model.readings import Reading, whole
-from autoscaler.telemetry.labels import shared_label_text
+from autoscaler.telemetry.labels import TARGET_LABELS, Families
 from autoscaler.telemetry.metrics import PREFIX
 from autoscaler.telemetry.reports import TargetReport
 
@@ -58,14 +58,14 @@ FAMILIES = (
 )
 
 
-def _source(labels: str, report: TargetReport, decision: Decision, now: float) -> tuple[Any, ...]:
+def _source(report: TargetReport, decision: Decision, now: float) -> tuple[Any, ...]:
     """What `_row` is made from, which is quicker to compare than to work out. It keeps no decision alive."""
     counts = report.scale_ups + report.scale_downs + report.removed_pods  # They only rise.
     failure = report.write_failure or report.side_failure
-    return report, labels, id(decision), decision.at, counts, failure, decision.eta and now
+    return report, report.policy, id(decision), decision.at, counts, failure, decision.eta and now
 
 
-def _row(labels: str, report: TargetReport, decision: Decision, now: float) -> tuple[Any, ...]:
+def _row(report: TargetReport, decision: Decision, now: float) -> tuple[Any, ...]:
     """The target's labels, then a value for each of `FAMILIES`."""
     target, figures = decision.target, decision.summary.figures
     policy, job = decision.policy, target.job
@@ -74,7 +74,7 @@ def _row(labels: str, report: TargetReport, decision: Decision, now: float) -> t
     reasons = dict.fromkeys(finding.reason for finding in report.conditions)
     missing = decision.missing
     return (
-        labels,
+        report.labels,
         ((decision.mode, "true" if policy.dry_run else "false", budget, 1),),
         None if queue is None else queue.depth,
         None if queue is None else queue.in_flight,
@@ -119,32 +119,20 @@ def _of_each_queue(decision: Decision) -> tuple[tuple[tuple[str, float], ...], .
     )
 
 
-class Families:
-    """A collector of families that are already built."""
-
-    def __init__(self, families: Iterable[Metric]) -> None:
-        self._families = families
-
-    def collect(self) -> Iterable[Metric]:
-        return self._families
+def _render(family: Family, targets: Sequence[tuple[str, ...]], values: Sequence[Any]) -> bytes:
+    kind = CounterMetricFamily if family.name.endswith("_total") else GaugeMetricFamily
+    metric = kind(f"{PREFIX}_{family.name}", family.description, labels=TARGET_LABELS + family.labels)
+    for labels, value in zip(targets, values, strict=True):
+        if family.labels:
+            for *more, number in value:
+                metric.add_metric((*labels, *more), number)
+        elif value is not None:
+            metric.add_metric(labels, value)
+    return generate_latest(Families([metric]))
 
 
 def header_of(family: Family) -> bytes:
-    kind = CounterMetricFamily if family.name.endswith("_total") else GaugeMetricFamily
-    return generate_latest(Families([kind(f"{PREFIX}_{family.name}", family.description)]))
-
-
-def _lines(family: Family, targets: Sequence[str], values: Sequence[Any]) -> str:
-    name, pairs = f"{PREFIX}_{family.name}", zip(targets, values, strict=True)
-    if not family.labels:
-        return "".join([f"{name}{{{text}}} {float(value)}\n" for text, value in pairs if value is not None])
-    return "".join(
-        [
-            f"{name}{{{shared_label_text(family.labels, row[:-1])},{text}}} {float(row[-1])}\n"
-            for text, rows in pairs
-            for row in rows
-        ]
-    )
+    return _render(family, (), ())
 
 
 class TargetExposition:
@@ -161,19 +149,17 @@ class TargetExposition:
         self._pieces = [[b""] * len(FAMILIES) for _ in range(_SHARDS)]
 
     def render(self, reports: Sequence[TargetReport], now: float) -> Iterator[bytes]:
-        shards: list[dict[str, TargetReport]] = [{} for _ in range(_SHARDS)]
+        shards: list[dict[tuple[str, ...], TargetReport]] = [{} for _ in range(_SHARDS)]
         for report in reports:
             # A name's old and new owners may overlap for a moment, and a series must not appear twice.
-            text = report.label_text
-            shards[hash(text) % _SHARDS][text] = report
+            key = report.labels
+            shards[hash(key) % _SHARDS][key] = report
         for number, shard in enumerate(shards):
-            decided = [(text, each, decision) for text, each in shard.items() if (decision := each.decision)]
-            sources = [_source(text, report, decision, now) for text, report, decision in decided]
+            decided = [(report, decision) for report in shard.values() if (decision := report.decision)]
+            sources = [_source(report, decision, now) for report, decision in decided]
             if sources != self._sources[number]:
                 self._sources[number] = sources
-                self._refresh(
-                    number, [_row(text, report, decision, now) for text, report, decision in decided]
-                )
+                self._refresh(number, [_row(report, decision, now) for report, decision in decided])
         for index, header in enumerate(self._headers):
             yield header
             yield from (zlib.decompress(pieces[index], _RAW) for pieces in self._pieces if pieces[index])
@@ -186,5 +172,5 @@ class TargetExposition:
             fingerprint = hash((of_targets, repr(values)))
             if fingerprint != self._fingerprints[shard][index]:
                 self._fingerprints[shard][index] = fingerprint
-                text = _lines(FAMILIES[index], targets, values).encode()
+                text = _render(FAMILIES[index], targets, values)[len(self._headers[index]) :]
                 self._pieces[shard][index] = text and zlib.compress(text, 1, _RAW)
