@@ -10,9 +10,8 @@ class Allotment(Share, frozen=True, gc=False):
     drift: float = 0.0  # To be added to its lead in place-seconds.
     own: int | None = None  # If it has one place more by turn: those that stay its own when a worker ends.
     awaits_turn: bool = False
-    turned_at: float | None = (
-        None  # When its own turn began or, while it waits, about when another's last did.
-    )
+    # When its own turn began or, while it waits, about when another's last did.
+    turned_at: float | None = None
     # With `budget.priorityWhenAtRisk`: the workers that it could count on at that priority, and the
     # seconds until their places would be free.
     within_reach: int = 0

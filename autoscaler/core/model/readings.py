@@ -101,7 +101,7 @@ def combined(parts: Parts) -> Reading | Missing:
 
 def whole(queue: Reading | Missing | None) -> Reading | None:
     """The reading, if its depth is that of all the policy's queues."""
-    return queue if isinstance(queue, Reading) and (not queue.parts or queue.is_whole) else None
+    return queue if isinstance(queue, Reading) and queue.is_whole else None
 
 
 def each_reading(reading: Reading) -> list[Reading]:

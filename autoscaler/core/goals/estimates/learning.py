@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from autoscaler.core.goals.estimates.division import Part, divide
 from autoscaler.core.goals.estimates.durations import Runs, Shape, add_runs, age_groups, fit
-from autoscaler.core.goals.estimates.flow import Flow, follow, just_before
+from autoscaler.core.goals.estimates.flow import Flow, just_before
+from autoscaler.core.goals.estimates.flow_samples import follow
 from autoscaler.core.goals.estimates.holders import NO_HOLDERS, Holders, follow_holders
 from autoscaler.core.goals.estimates.startup import NO_STARTUP, Startup, follow_startup
 from autoscaler.core.goals.estimates.waiting import Wait, follow_waits, without_waits, working_since
