@@ -74,6 +74,14 @@ class Prometheus(prometheus.Prometheus):
         self._write_config()
         self._reload()
 
+    def empty_job(self, job: str) -> None:
+        """Take away a job's targets. That ends their series, while those of a removed job last 5 minutes."""
+        self.add_job({key: self._jobs[job][key] for key in ("job_name", "scrape_interval")})
+
+    def wait_for_no_targets(self, job: str) -> None:
+        """It takes two scrape intervals after `empty_job`."""
+        self._wait_for(f'absent(up{{job="{job}"}})')
+
     def remove_target(self, job: str) -> None:
         del self._jobs[job]
         self._write_config()

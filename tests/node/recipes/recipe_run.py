@@ -37,6 +37,7 @@ class RecipeRun:
                 discovery["kubeconfig_file"] = str(self._sandbox.kubeconfig)
             for group in job.get("static_configs", []):
                 group["targets"] = [f"{NODE_ADDRESS}:{each.split(':')[1]}" for each in group["targets"]]
+            self._sandbox.prometheus.wait_for_no_targets(job["job_name"])  # An earlier test's would be stale.
             self._sandbox.prometheus.add_job(job)
             self._jobs.append(job["job_name"])
 
@@ -58,7 +59,7 @@ class RecipeRun:
 
     def close(self):
         for job in self._jobs:
-            self._sandbox.prometheus.remove_target(job)
+            self._sandbox.prometheus.empty_job(job)
         for name in (pod["metadata"]["name"] for pod in self._api.list("pods")):  # Shown if the test fails.
             log = self._api.http.get(f"/api/v1/namespaces/{self._api.namespace}/pods/{name}/log")
             print(name, log.text[-2000:], sep="\n")
