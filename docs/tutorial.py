@@ -16,6 +16,7 @@ def main() -> int:
         node.run({"app": "thumbnails"}, queue, one_item=True)
         for number in range(1000):
             queue.put(4.0 + number % 5)
+        sandbox.prometheus.wait_for_scrape()
         flags = [f"--kubeconfig={sandbox.kubeconfig}", f"--prometheus-url={sandbox.prometheus_url}"]
         sandbox.processes.start(
             ours / "batch-autoscaler", ["run", *flags, "--leader-elect", "--metrics-bind-address=127.0.0.1:0"]
