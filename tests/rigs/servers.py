@@ -69,23 +69,18 @@ class Prometheus(prometheus.Prometheus):
         return float(result[0]["value"][1]) if result else None
 
     def add_job(self, config: dict[str, Any]) -> None:
-        """Add an entry of `scrape_configs` as it is. `remove_target` removes it."""
+        """Add an entry of `scrape_configs` as it is. `remove_target` ends its scrapes."""
         self._jobs[config["job_name"]] = config
         self._write_config()
         self._reload()
 
-    def empty_job(self, job: str) -> None:
+    def remove_target(self, job: str) -> None:
         """Take away a job's targets. That ends their series, while those of a removed job last 5 minutes."""
         self.add_job({key: self._jobs[job][key] for key in ("job_name", "scrape_interval")})
 
     def wait_for_no_targets(self, job: str) -> None:
-        """It takes two scrape intervals after `empty_job`."""
+        """It takes two scrape intervals after `remove_target`."""
         self._wait_for(f'absent(up{{job="{job}"}})')
-
-    def remove_target(self, job: str) -> None:
-        del self._jobs[job]
-        self._write_config()
-        self._reload()
 
 
 class Sandbox(sandbox.Sandbox):

@@ -59,7 +59,7 @@ class RecipeRun:
 
     def close(self):
         for job in self._jobs:
-            self._sandbox.prometheus.empty_job(job)
+            self._sandbox.prometheus.remove_target(job)
         for name in (pod["metadata"]["name"] for pod in self._api.list("pods")):  # Shown if the test fails.
             log = self._api.http.get(f"/api/v1/namespaces/{self._api.namespace}/pods/{name}/log")
             print(name, log.text[-2000:], sep="\n")
