@@ -62,6 +62,7 @@ async def test_a_typo_and_a_restart_free_nothing_and_shrink_nobody_until_it_is_m
 ):
     chart_account.allow_launching(api)
     gauges.set("depth", 3)
+    await gauges.visible()  # Without data, a gated Job runs at the size that it has.
     others = {"connections": [api.namespace]} if setting == "two budgets" else {}
     settings = {"config": config(gpus=[api.namespace], **others)}
     if setting == "a policy selector":

@@ -36,6 +36,7 @@ async def test_a_custom_resource_without_its_size_is_reported_until_it_has_one(
 
 async def test_pods_that_cannot_run_are_named_until_they_do(api, manual_node, gauges, controller):
     gauges.set("depth", 9)
+    await gauges.visible()
     api.create(deployment("work", replicas=1))
     [pod] = await pods_of(api, "work", 1)
     manual_node.prepare(pod)

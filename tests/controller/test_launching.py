@@ -53,8 +53,9 @@ async def message(controller, reason):
 
 
 async def test_each_item_of_each_burst_gets_one_job_and_the_cron_job_is_the_one_target(
-    api, node, queue, may_launch, controller, monkeypatch
+    api, node, queue, gauges, may_launch, controller, monkeypatch
 ):
+    await gauges.visible()  # The queue too, or its first reading gives a Warning.
     monkeypatch.setattr(template, "KEEP_SUCCEEDED", 3)
     node.run({"app": "render"}, queue, one_item=True)
     owner = add_template(api)
