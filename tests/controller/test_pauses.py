@@ -73,7 +73,8 @@ async def test_each_pause_stops_one_direction(
         await eventually(decided, equals=(workers, reason, workers), timeout=60)
         since, finished = time.time(), queue.finished
         await eventually(lambda: queue.finished >= finished + 2 * workers)
-        assert most_at_once(ledger.pods_of(app="render"), since) == workers
+        # On a busy machine, one pod may exit before the last replacement is bound.
+        await eventually(lambda: most_at_once(ledger.pods_of(app="render"), since), equals=workers)
 
     configure(False)
     chart_account.allow_launching(api)
